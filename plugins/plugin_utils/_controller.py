@@ -14,7 +14,9 @@ from ansible.template import trust_as_template
 from ansible.utils.display import Display
 
 from ..module_utils._base.errors import Problem, Refusal, TalosError
+from ..module_utils._base.limits import TEXT, OverLimit
 from ..module_utils._base.runs import run_id
+from ..module_utils._base.text import read_file
 from ..module_utils._clients.sockets import addresses_of
 from ..module_utils._config.redaction import Redactor
 from ..module_utils._config.secret_values import named_values
@@ -50,7 +52,7 @@ class AnsibleController:
 
     def read(self, path: Path) -> bytes:
         try:
-            content = path.read_bytes()
+            content = read_file(path)
             return bytes(self._loader._vault.decrypt(content)) if is_encrypted(content) else content
         except OSError as error:
             raise Refusal(Problem(str(path), f"it cannot be read: {error.strerror}")) from None
@@ -64,7 +66,7 @@ class AnsibleController:
             remedy = "Add --ask-vault-pass or --vault-password-file."
             raise Refusal(Problem("talos_encrypt_secrets", "this run has no Vault password", remedy))
         if like:
-            _, vault_id, secret = vault.decrypt_and_get_vault_id(like.read_bytes())
+            _, vault_id, secret = vault.decrypt_and_get_vault_id(read_file(like))
         else:
             vault_id, secret = match_encrypt_secret(vault.secrets, constants.DEFAULT_VAULT_ENCRYPT_IDENTITY)
         return bytes(vault.encrypt(content, secret, vault_id))
@@ -72,16 +74,20 @@ class AnsibleController:
     def template(self, host: str, text: str, source: str) -> str:
         variables = self._inventory.variables(host)
         if (quick := substituted(text, variables)) is not None:
+            TEXT.check(len(quick), source, "renders to")
             return quick
         watch, template = variables.watch(), trust_as_template(with_null_checks(text, source))
         try:
             result = watch.evaluate(variables.templar, template, escape_backslashes=False)
+        except OverLimit as error:
+            raise Refusal(error.problem(f"{source}: a variable that it reads")) from None
         except AnsibleError as error:
             # The error may quote what the template has read.
             self._redactor.learn_values(watch.secrets)
             raise Refusal(Problem(source, f"the template failed: {error.message}")) from None
         # A template that is one expression gives its value, not text.
         rendered = str.__str__(result) if isinstance(result, str) else json.dumps(plain(result))
+        TEXT.check(len(rendered), source, "renders to")
         if watch.saw_secret:
             self._redactor.learn_encrypted(source, _secrets_of(rendered, text, watch))
         return rendered

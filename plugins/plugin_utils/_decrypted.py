@@ -19,10 +19,10 @@ from ansible._internal._templating._access import NotifiableAccessContextBase
 from ansible.parsing.vault import VaultHelper, VaultLib
 
 from ..module_utils._base import yaml_text
-from ..module_utils._base.text import as_text
+from ..module_utils._base.text import VAULT_HEADER, as_text
 from ..module_utils._clients import sops
-from ..module_utils._clients.files import VAULT_HEADER
 from ..module_utils._config.secret_values import embedded_documents, named_values
+from ._aliases import check_aliases, over_limit_unwrapped
 
 # A lookup or filter that decrypts, such as `lookup('community.sops.sops', ...)` or `| unvault`.
 DECRYPTING_PLUGIN = re.compile(
@@ -80,7 +80,8 @@ class Watch(NotifiableAccessContextBase):  # type: ignore[misc]
     def evaluate(self, templar: Any, raw: Any, **options: Any) -> Any:
         with EVALUATION, self, _on_decryption(self._files.loader, self):
             self._notify(raw)
-            result = templar.template(raw, **options)
+            with over_limit_unwrapped():
+                result = templar.template(raw, **options)
             self._notify(result)
         return result
 
@@ -102,6 +103,7 @@ class Watch(NotifiableAccessContextBase):  # type: ignore[misc]
 
     def _notify(self, value: Any) -> None:  # pylint: disable=arguments-renamed
         if not isinstance(value, (str, int, float)) or isinstance(value, bool):
+            check_aliases(value)
             return
         origin = Origin.get_tag(value)
         is_inline = bool(VaultHelper.get_ciphertext(value, with_tags=False))

@@ -17,11 +17,12 @@ from ansible.vars.manager import VariableManager
 
 from ..module_utils._base.commands import command
 from ..module_utils._base.errors import Problem, Refusal, collecting, did_you_mean, name_some, nearest, refuse_if_any
+from ..module_utils._base.limits import MOST_HOSTS, OverLimit, check_host_count
 from ..module_utils._cluster.context import Scope
 from ..module_utils._config.redaction import Redactor
 from ..module_utils._config.secret_values import deep_leaves, named_values
 from ..module_utils._config.userdata import is_userdata_template
-from ..module_utils._inventory.hosts import READ_ONCE, ROLE_GROUPS, InventoryHost, cluster_name_of
+from ..module_utils._inventory.hosts import READ_ONCE, ROLE_GROUPS, InventoryHost, cluster_name_in, cluster_name_of
 from ..module_utils._inventory.one_run import FOR_ONE_RUN, inventory_problems
 from ..module_utils._inventory.selection import VARIABLE as SELECTION
 from ..module_utils._inventory.selection import Selection
@@ -52,6 +53,8 @@ class HostVariables(Mapping[str, Any]):
         if name not in self._values:
             try:
                 self._values[name] = self.evaluate(name, raw)
+            except OverLimit as error:
+                raise Refusal(error.problem(name)) from None
             except AnsibleError as error:
                 remedy = "Mark text that holds {{ }} of its own with !unsafe."
                 raise Refusal(Problem(name, f"Ansible cannot evaluate it: {error.message}", remedy)) from None
@@ -178,6 +181,7 @@ class Inventory:
         controlplanes, workers = (self.groups.get(group, []) for group in ROLE_GROUPS)
         nodes = dict.fromkeys([*controlplanes, *workers])
         anchors = [name for name in (self.play_hosts if scope == "play" else [self._host]) if name in nodes]
+        self._check_host_count(len(nodes))
         self._check_files(has_nodes=bool(nodes), with_variables=scope == "play")
         self._refuse_misspelt_groups(has_nodes=bool(anchors))
         candidates = dict.fromkeys([*controlplanes, self._host]) if scope == "node" else nodes
@@ -188,6 +192,13 @@ class Inventory:
         members = [host for host in selection.apply(list(hosts.values())) if cluster_name_of(host) in {*clusters, ""}]
         orders = stored_order_problems(self._variable_manager, {host.name: host.variables for host in members})
         return [replace(host, problems=tuple(each for each in orders if host.name in each.hosts)) for host in members]
+
+    def _check_host_count(self, count: int) -> None:
+        """Refuse a single cluster before any worker's variables are read. `load_clusters` counts those of a fleet."""
+        if count > MOST_HOSTS:
+            clusters = {cluster_name_in(self.variables(name)) for name in self.groups.get(CONTROLPLANES, [])}
+            if len(clusters) == 1:
+                check_host_count(clusters.pop(), count)
 
     def _select(self, hosts: list[InventoryHost], clusters: set[str], scope: Scope) -> Selection:
         """Read talos_clusters, and refuse it if it contradicts the task, which is for these clusters."""

@@ -10,7 +10,7 @@ from ansible.parsing.vault import AnsibleVaultError
 from ansible.playbook.helpers import load_list_of_blocks
 from ansible.playbook.task_include import TaskInclude
 
-from ..module_utils._clients.files import VAULT_HEADER
+from ..module_utils._base.text import VAULT_HEADER
 
 
 def task_file_error(task: Any, loader: Any, path: Path) -> str | None:

@@ -12,7 +12,7 @@ from ansible.plugins.loader import inventory_loader
 from ansible.utils.path import unfrackpath
 
 from ..module_utils._base.errors import Problem, nearest
-from ..module_utils._clients.files import VAULT_HEADER
+from ..module_utils._base.text import VAULT_HEADER, text_if_readable
 from ..module_utils._inventory.hosts import ROLE_GROUPS, SURELY_A_TYPO
 
 DEFAULT_SOURCE = "/etc/ansible/hosts"
@@ -130,7 +130,4 @@ def _sets_variables(path: Path) -> bool:
 
 
 def _content(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError:
-        return b""
+    return text_if_readable(path).encode()

@@ -9,6 +9,7 @@ from pathlib import Path
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
+from ansible_collections.bronze.talos.plugins.module_utils._base.text import read_file
 from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.context import Context
 from ansible_collections.bronze.talos.plugins.module_utils._config.redaction import Redactor
@@ -38,7 +39,7 @@ class PlainController:
         self.say, self.warn = self.said.append, self.warnings.append
 
     def read(self, path):
-        return path.read_bytes()
+        return read_file(path)
 
     def task_file_error(self, path):
         return None

@@ -1,11 +1,69 @@
-"""The one place that turns a user's file into text, whatever editor saved it."""
+"""The one place that reads a user's file within its limit, and turns it into text, whatever editor saved it."""
 
 import io
 import json
+import os
+import stat
+from contextlib import suppress
+from pathlib import Path
+from select import select
 
 from .errors import Problem, Refusal
+from .limits import MIB, TEXT, VAULTED_TEXT, SizeLimit
 
-LARGEST_FILE = 16 * 2**20
+VAULT_HEADER = b"$ANSIBLE_VAULT;"
+# In seconds. A program that serves a secret through a named pipe opens it anew for each reader.
+WRITER_TIMEOUT = 5
+
+
+def read_file(path: Path, limit: SizeLimit = TEXT) -> bytes:
+    """Like `read_bytes`, but refuse what is too large or would never end, before it is read."""
+    status = path.stat()
+    if stat.S_ISFIFO(status.st_mode):
+        return _read_pipe(path, limit)
+    is_device = stat.S_ISCHR(status.st_mode) or stat.S_ISBLK(status.st_mode)
+    if is_device and not path.samefile(os.devnull):
+        raise Refusal(Problem(str(path), "it is a device", "Put a regular file in its place."))
+    if status.st_size > limit.largest:
+        _limit_for(is_vaulted(path), limit).check(status.st_size, str(path))
+    return path.read_bytes()
+
+
+def _read_pipe(path: Path, limit: SizeLimit) -> bytes:
+    content = bytearray()
+    # A blocking open would wait for a writer for ever. Once there is one, it may take its time, as for a passphrase.
+    with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as pipe:
+        select([pipe], [], [], WRITER_TIMEOUT)
+        os.set_blocking(pipe.fileno(), True)
+        while part := pipe.read(MIB):
+            content += part
+            _limit_for(content.startswith(VAULT_HEADER), limit).check(len(content), str(path), "gives at least")
+    if not content:
+        remedy = "Use a regular file, or a program that writes to the pipe for every task that reads it."
+        raise Refusal(Problem(str(path), "it is a pipe, and nothing writes to it", remedy))
+    return bytes(content)
+
+
+def _limit_for(has_vault_header: bool, limit: SizeLimit) -> SizeLimit:
+    return VAULTED_TEXT if has_vault_header and limit is TEXT else limit
+
+
+def is_vaulted(path: Path) -> bool:
+    """A pipe cannot be read again to find out, so it counts as encrypted, and what it gave stays hidden."""
+    with suppress(OSError):
+        if path.is_fifo():
+            return True
+        with path.open("rb") as stream:
+            return stream.read(len(VAULT_HEADER)) == VAULT_HEADER
+    return False
+
+
+def text_if_readable(path: Path) -> str:
+    """Return the text of a file that we only look into, or nothing if it is no regular file within the limit."""
+    with suppress(OSError, Refusal):
+        if path.is_file():
+            return as_text(read_file(path))
+    return ""
 
 
 def as_text(content: bytes, errors: str = "replace") -> str:
@@ -15,9 +73,7 @@ def as_text(content: bytes, errors: str = "replace") -> str:
 
 def decode(content: bytes, source: str) -> str:
     """Like `as_text`, but refuse a file that is too large or has invalid bytes."""
-    if len(content) > LARGEST_FILE:
-        remedy = "Load large manifests from a URL or through Argo CD."
-        raise Refusal(Problem(source, "it is larger than 16 MiB", remedy))
+    TEXT.check(len(content), source)
     try:
         return as_text(content, "strict")
     except UnicodeDecodeError as error:

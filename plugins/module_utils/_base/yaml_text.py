@@ -5,11 +5,14 @@ PyYAML follows YAML 1.1, where `on` is true and a MAC address can be a number. T
 
 import re
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import yaml
 from yaml import CSafeDumper, CSafeLoader
+
+from .errors import Problem
+from .limits import DEEPEST_NESTING, AliasCounter, OverLimit, too_deep
 
 Document = dict[str, Any]
 
@@ -28,7 +31,35 @@ QUOTED_TAG = re.compile(r"""tag ['"].*""", re.DOTALL)
 
 
 class Loader(CSafeLoader):
+    """It raises OverLimit before it builds any data. libyaml has no limits, and crashes on deep nesting."""
+
     yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._depth = 0
+        self._aliases = AliasCounter(content_of_node) if "&" in text and "*" in text else None
+
+    # The parser calls these two around each node. PyYAML's own serve path resolvers, of which we have none.
+    def descend_resolver(self, current_node: Any, current_index: Any) -> None:
+        if self._depth > DEEPEST_NESTING:
+            raise too_deep()
+        self._depth += 1
+
+    def ascend_resolver(self) -> None:
+        self._depth -= 1
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        if self._aliases:
+            self._aliases.check(node)
+        return super().construct_document(node)
+
+
+def content_of_node(node: yaml.Node) -> str | Iterable[yaml.Node]:
+    if isinstance(node, yaml.MappingNode):
+        return chain.from_iterable(node.value)
+    content: str | list[yaml.Node] = node.value
+    return content
 
 
 class Dumper(CSafeDumper):
@@ -81,6 +112,13 @@ def describe_error(error: yaml.YAMLError, first_line: int = 1) -> str:
         problem = QUOTED_TAG.sub("tag that a leading ! makes of a value without quotes", error.problem or "")
         return f"line {error.problem_mark.line + first_line}: {problem} {error.context or ''}".rstrip()
     return getattr(error, "reason", "it is not YAML")
+
+
+def problem_of(error: yaml.YAMLError, source: str, remedy: str = "", first_line: int = 1) -> Problem:
+    """`remedy` is for text that is not YAML. A limit has a remedy of its own."""
+    if isinstance(error, OverLimit):
+        return error.problem(source)
+    return Problem(source, describe_error(error, first_line), remedy)
 
 
 def dig(data: Any, *path: str, default: Any = None) -> Any:

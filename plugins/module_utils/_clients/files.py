@@ -9,11 +9,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .._base.errors import TalosError
-from .._base.text import as_text
+from .._base.text import VAULT_HEADER, as_text, read_file
 from . import sops
 
 PRIVATE, PUBLIC = 0o600, 0o644
-VAULT_HEADER = b"$ANSIBLE_VAULT;"
 ENCRYPTED_HEADERS = (VAULT_HEADER, b"age-encryption.org/")
 # A snapshot folder may be the user's own, so Git is told to ignore only the names that we give.
 SNAPSHOT_FILES = "etcd-*-*T*Z.*"
@@ -23,12 +22,16 @@ IGNORE_NOTE = b"# bronze.talos: a plain secret. Once it is encrypted, the next r
 def write_if_changed(path: Path, content: str | bytes, mode: int = PRIVATE, *, check_mode: bool = False) -> bool:
     data = content.encode() if isinstance(content, str) else content
     with _explained(path):
-        if path.is_file() and path.read_bytes() == data and (mode != PRIVATE or not path.stat().st_mode & 0o077):
+        if _holds(path, data) and (mode != PRIVATE or not path.stat().st_mode & 0o077):
             return False
         if not check_mode:
             with _draft(path, data, mode) as draft:
                 draft.replace(path)
     return True
+
+
+def _holds(path: Path, data: bytes) -> bool:
+    return path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data
 
 
 def write_new(path: Path, content: str | bytes, mode: int = PRIVATE) -> bool:
@@ -66,7 +69,7 @@ def ignore_file(path: Path) -> None:
 def ignore_pattern(folder: Path, pattern: str) -> None:
     path, block = folder / ".gitignore", _ignore_block(pattern)
     with _explained(path):
-        present = path.read_bytes() if path.exists() else b""
+        present = read_file(path) if path.exists() else b""
     _, found, later = present.replace(b"\r\n", b"\n").rpartition(block)
     # The last rule that matches wins, so ours must follow any exception.
     if found and not re.search(rb"^!", later, re.MULTILINE):
@@ -83,7 +86,7 @@ def stop_ignoring(path: Path) -> None:
     rules = path.parent / ".gitignore"
     block = b"\r?\n".join(map(re.escape, _ignore_block(_literal(path.name)).split(b"\n")))
     with _explained(rules):
-        rest, count = re.subn(block, b"", rules.read_bytes() if rules.exists() else b"")
+        rest, count = re.subn(block, b"", read_file(rules) if rules.exists() else b"")
         if count and rest:
             write_if_changed(rules, rest, PUBLIC)
         elif count:
@@ -93,7 +96,7 @@ def stop_ignoring(path: Path) -> None:
 def ignored_files(folder: Path) -> list[Path]:
     """Return the files for which `ignore_file` has added a rule in this folder."""
     rules = folder / ".gitignore"
-    found = re.findall(re.escape(IGNORE_NOTE) + rb"\r?\n/([^\r\n]+)", rules.read_bytes() if rules.is_file() else b"")
+    found = re.findall(re.escape(IGNORE_NOTE) + rb"\r?\n/([^\r\n]+)", read_file(rules) if rules.is_file() else b"")
     return [folder / re.sub(r"\\(.)", r"\1", os.fsdecode(rule)) for rule in found]
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import yaml
 
 from .._base.errors import Problem, Refusal, TalosError
+from .._base.text import read_file
 from .._base.yaml_text import dig
 from .program import Output, Piped, Program
 
@@ -25,6 +26,7 @@ KEY_FIELDS = {
     "hc_vault": ("vault_address", "engine_path", "key_name"),
 }
 NO_KEY = 128
+RESTORE_IT = "If it was edited without sops, restore it from Git."
 # A hardware token may wait for a touch.
 TIMEOUT = 120
 
@@ -44,8 +46,7 @@ class Sops:
             remedy = "Give this run one of its keys, such as through SOPS_AGE_KEY_FILE."
             raise Refusal(Problem(str(path), "it is encrypted with SOPS, and no key at hand opens it", remedy))
         if done.code:
-            remedy = "If it was edited without sops, restore it from Git."
-            raise Refusal(Problem(str(path), f"sops cannot decrypt it: {_first_line(done)}", remedy))
+            raise Refusal(Problem(str(path), f"sops cannot decrypt it: {_first_line(done)}", RESTORE_IT))
         return done.stdout
 
     def encrypt(self, text: str, like: Path) -> str:
@@ -56,7 +57,7 @@ class Sops:
         if done.code:
             remedy = "It needs a creation rule for this path, in a .sops.yaml in its folder or above."
             raise Refusal(Problem(str(like), f"sops cannot encrypt for it: {_first_line(done)}", remedy))
-        if like.is_file() and (dropped := _recipients(like.read_bytes()) - _recipients(done.stdout)):
+        if like.is_file() and (dropped := _recipients(read_file(like)) - _recipients(done.stdout)):
             cause = f"its creation rule in .sops.yaml lacks {', '.join(sorted(dropped))}, who would lose access"
             remedy = f"Add them to the rule. If they should lose access, run `sops updatekeys {like}` first."
             raise Refusal(Problem(str(like), cause, remedy))

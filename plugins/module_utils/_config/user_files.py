@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from .._base import yaml_text
 from .._base.controller import Controller
 from .._base.errors import Problem, Refusal
-from .._base.text import decode
+from .._base.text import decode, is_vaulted
 from .._clients import sops
-from .._clients.files import VAULT_HEADER
 from .paths import leaves
 from .redaction import Redactor, secrets_in
 from .secret_values import embedded_documents, named_values
@@ -70,20 +70,24 @@ class UserFiles:
         return ciphertext
 
     def _open(self, ciphertext: str, path: Path) -> UserFile:
-        text = self._sops.decrypt(ciphertext, path)
         if sops.FORMATS.get(path.suffix.lower()) not in ("yaml", "json"):
+            text = self._sops.decrypt(ciphertext, path)
             self._redactor.learn_encrypted(str(path), _values_of(text))
             return UserFile(text, ciphertext, frozenset([text]))
+        readable = _documents_of(ciphertext, path)
+        text = self._sops.decrypt(ciphertext, path)
         # The secrets are found by what is not readable, since encrypted comments shift the items of a list.
-        plain, readable = yaml_text.load_all(text), yaml_text.load_all(ciphertext)
+        plain = yaml_text.load_all(text)
         self._redactor.learn_encrypted(str(path), set(named_values(plain)) - set(named_values(readable)))
         return UserFile(text, ciphertext, frozenset(values_in(plain)) - frozenset(values_in(readable)))
 
 
-def is_vaulted(path: Path) -> bool:
-    with suppress(OSError), path.open("rb") as stream:
-        return stream.read(len(VAULT_HEADER)) == VAULT_HEADER
-    return False
+def _documents_of(ciphertext: str, path: Path) -> list[Any]:
+    """This comes before the decryption, because sops expands aliases without a limit."""
+    try:
+        return yaml_text.load_all(ciphertext)
+    except yaml.YAMLError as error:
+        raise Refusal(yaml_text.problem_of(error, str(path), sops.RESTORE_IT)) from None
 
 
 def _values_of(text: str) -> list[tuple[str, str]]:

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from .._base.errors import Problem, Refusal, collecting, did_you_mean, nearest, refuse_if_any
+from .._base.limits import MOST_HOSTS, check_host_count
 from .._base.version_steps import pairing_problems
 from .._talos.machine_config import Role
 from .cluster import Cluster, Node, canonical, parse_ip, url_host
@@ -81,6 +82,9 @@ def load_clusters(
     with_all_workers: bool = True,
     needs_folder: bool = True,
 ) -> list[Cluster]:
+    if len(hosts) > MOST_HOSTS:
+        for name, cluster_hosts in hosts_by_cluster(hosts).items():
+            check_host_count(name, len(cluster_hosts))
     problems = [*(problem for host in hosts for problem in host.problems), *_misspelt_variables(hosts, schema)]
     members: dict[str, list[InventoryHost]] = defaultdict(list)
     for host in hosts:

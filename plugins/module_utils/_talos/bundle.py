@@ -66,7 +66,7 @@ class Bundle:
         try:
             data = yaml_text.load(content) if isinstance(content, str) else content
         except yaml.YAMLError as error:
-            raise Refusal(Problem(source, yaml_text.describe_error(error), remedy)) from None
+            raise Refusal(yaml_text.problem_of(error, source, remedy)) from None
         if dig(data, "sops"):
             remedy = "Remove the variable, and keep the file as secrets.sops.yaml in the cluster folder."
             raise Refusal(Problem(source, "the bundle is encrypted with SOPS", remedy))

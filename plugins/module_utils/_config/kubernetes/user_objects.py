@@ -19,7 +19,7 @@ def load_documents(text: str, source: str) -> list[Any]:
     try:
         return yaml_text.load_all(text)
     except yaml.YAMLError as error:
-        raise Refusal(Problem(source, yaml_text.describe_error(error))) from None
+        raise Refusal(yaml_text.problem_of(error, source)) from None
 
 
 def objects_in(documents: Iterable[Any], source: str) -> Iterator[Document]:

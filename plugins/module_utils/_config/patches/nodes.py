@@ -8,24 +8,16 @@ import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from ..._base import yaml_text
-
-DEEPEST_NESTING = 100
-MOST_VALUES = 1_000_000
-LARGEST_PATCH = 16 * 2**20
-
-
-class OverLimit(yaml.YAMLError):
-    def __init__(self, reason: str) -> None:
-        self.reason = reason
+from ..._base.limits import DEEPEST_NESTING, MOST_VALUES, AliasCounter, OverLimit, too_deep
 
 
 class Composer:
-    """libyaml's own composer has no limits, and refuses a reused anchor name, which Talos accepts."""
+    """libyaml's own composer refuses a reused anchor name, which Talos accepts."""
 
     def __init__(self) -> None:
-        # With each node: how many values and bytes it stands for, and how deep it is.
-        self._anchors: dict[str, tuple[Node, int, int, int]] = {}
-        self._values = self._bytes = self._deepest = 0
+        self._anchors: dict[str, Node] = {}
+        self._aliases = AliasCounter(yaml_text.content_of_node)
+        self._values = 0
         self.used_an_alias = False
 
     def compose(self, document: str) -> Node | None:
@@ -37,15 +29,19 @@ class Composer:
                 root = self._node(depth=0)
             else:
                 self._loader.get_event()
+        if self.used_an_alias:
+            self._aliases.check(root)
         return root
 
     def _node(self, depth: int) -> Node:
         event = self._loader.get_event()
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(event, depth)
-        values_before, bytes_before, deepest_before = self._values, self._bytes, self._deepest
-        self._deepest = 0
-        self._count(1, len(getattr(event, "value", "")), depth)
+            return self._alias(event)
+        self._values += 1
+        if depth > DEEPEST_NESTING:
+            raise too_deep()
+        if self._values > MOST_VALUES:
+            raise OverLimit(f"it has more than {MOST_VALUES:,} values, which is the limit", "Split it.")
         node: Node
         if isinstance(event, yaml.ScalarEvent):
             tag = event.tag or self._loader.resolve(ScalarNode, event.value, event.implicit)
@@ -54,9 +50,7 @@ class Composer:
             node = self._collection(event, depth)
         node.start_mark = event.start_mark
         if event.anchor:
-            size = self._values - values_before, self._bytes - bytes_before, self._deepest - depth
-            self._anchors[event.anchor] = node, *size
-        self._deepest = max(self._deepest, deepest_before)
+            self._anchors[event.anchor] = node
         return node
 
     def _collection(self, start: yaml.CollectionStartEvent, depth: int) -> Node:
@@ -69,22 +63,11 @@ class Composer:
         pairs = list(zip(children[::2], children[1::2], strict=True))
         return MappingNode(f"{yaml_text.TAG}map", pairs, flow_style=False)
 
-    def _alias(self, event: Any, depth: int) -> Node:
+    def _alias(self, event: Any) -> Node:
         if event.anchor not in self._anchors:
             raise yaml.MarkedYAMLError(problem="an alias has no anchor before it", problem_mark=event.start_mark)
-        node, values, size, height = self._anchors[event.anchor]
         self.used_an_alias = True
-        self._count(values, size, depth + height)
-        return node
-
-    def _count(self, values: int, size: int, depth: int) -> None:
-        self._values += values
-        self._bytes += size
-        self._deepest = max(self._deepest, depth)
-        if depth > DEEPEST_NESTING:
-            raise OverLimit(f"it is nested more than {DEEPEST_NESTING} levels deep")
-        if self._values > MOST_VALUES or self._bytes > LARGEST_PATCH:
-            raise OverLimit(f"with its aliases expanded it has more than {MOST_VALUES:,} values or 16 MiB")
+        return self._anchors[event.anchor]
 
 
 def to_data(node: Node) -> object:
@@ -96,7 +79,7 @@ def to_data(node: Node) -> object:
 
 
 def load_within_limits(text: str) -> list[Any]:
-    """Only aliases can make a document larger than its text, and without them libyaml is many times quicker."""
+    """Read anchors as Talos does. Without aliases, libyaml gives the same and is many times quicker."""
     if not re.search(r"[\s\[{,]\*\w", text):
         with suppress(ValueError, KeyError, AttributeError):
             return yaml_text.load_all(text)

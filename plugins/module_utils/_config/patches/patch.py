@@ -12,7 +12,7 @@ from ..._base import yaml_text
 from ..._base.errors import Problem, Refusal
 from ..._base.text import decode
 from ..._talos.machine_config import MAIN, document_id
-from .nodes import Composer, OverLimit, to_data, to_text
+from .nodes import Composer, to_data, to_text
 
 # It changes nothing for Talos, and would be cut off from its document.
 YAML_DIRECTIVE = re.compile(r"^%YAML .*", re.MULTILINE)
@@ -69,13 +69,11 @@ def parse_patches(origin: Origin, text: str) -> list[Patch]:
             # An alias may point into an earlier document, which talosctl will not see.
             own_text = to_text(node) if node and composer.used_an_alias else document
             data = to_data(node) if node else None
-        except OverLimit as error:
-            raise Refusal(Problem(origin.source, error.reason)) from None
         except yaml.YAMLError as error:
             needs_rendering = not origin.is_template and ("{{" in document or "{%" in document)
             hint = " A file with Jinja2 in it must end in .j2." if needs_rendering else ""
-            cause = yaml_text.describe_error(error, first_line)
-            raise Refusal(Problem(origin.source, cause, f"It must be YAML or JSON.{hint}")) from None
+            remedy = f"It must be YAML or JSON.{hint}"
+            raise Refusal(yaml_text.problem_of(error, origin.source, remedy, first_line)) from None
         if not is_empty(data):
             _check_shape(origin, data, first_line)
             patches.append(Patch(origin, own_text, data, first_line, is_verbatim=own_text == document))

@@ -11,8 +11,8 @@ import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from ...._base import yaml_text
-from ...._base.errors import Problem, Refusal
-from ...._config.patches.nodes import Composer, OverLimit, to_text
+from ...._base.errors import Refusal
+from ...._config.patches.nodes import Composer, to_text
 
 NULL = f"{yaml_text.TAG}null"
 INTEGER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[oO]?[0-7]+|0[bB][01]+|0|[1-9][0-9]*)")
@@ -24,10 +24,8 @@ DAY = re.compile(r"(\d{4})-(\d\d?)-(\d\d?)")
 def explained(source: str, first_line: int = 1) -> Iterator[None]:
     try:
         yield
-    except OverLimit as error:
-        raise Refusal(Problem(source, error.reason)) from None
     except yaml.YAMLError as error:
-        raise Refusal(Problem(source, yaml_text.describe_error(error, first_line), "It must be YAML.")) from None
+        raise Refusal(yaml_text.problem_of(error, source, "It must be YAML.", first_line)) from None
 
 
 def compose_all(text: str, source: str) -> list[Node]:

@@ -9,7 +9,7 @@ from ...._base import clock
 from ...._base.commands import again
 from ...._base.errors import DeadlineExpired, Problem, Refusal, certain, collecting, refuse_if_any
 from ...._base.references import Reference
-from ...._base.text import decode
+from ...._base.text import decode, is_vaulted
 from ...._base.workloads import is_ready
 from ...._base.yaml_text import Document, dig
 from ...._clients.kubernetes import CRD, POD, ApiError, Kubernetes
@@ -19,7 +19,6 @@ from ...._cluster.session import Session
 from ...._config.kubernetes.objects import content, difference_lines
 from ...._config.kubernetes.user_objects import DEFINITION, FIRST, by_place, defined_kinds, load_documents, objects_in
 from ...._config.secret_values import named_values
-from ...._config.user_files import is_vaulted
 from ...._contracts.release import HelmRelease
 from . import talos_manifests
 from .state import CniState, Outcome, ownership, wait_for_rollout, wanted_objects, wanted_release
