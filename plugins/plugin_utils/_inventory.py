@@ -36,15 +36,22 @@ FREE_TEXT = ("_values", "_patches", "_image", "_factory", "_repo", "_schematic",
 PLAIN_SETTINGS = {name for name in PRESETS.schema.names if not name.endswith(FREE_TEXT)}
 PLAIN_SETTINGS |= {"ansible_host", "talos_gitops_repo"}
 CONTROLPLANES = "talos_controlplane"
+PLAY_HOST_LISTS = ("ansible_play_hosts_all", "ansible_play_hosts", "ansible_play_batch", "play_hosts")
+# The values without a template, by variable and by the identity of Ansible's object, which each entry keeps alive.
+Literals = dict[tuple[str, int], tuple[Any, Any]]
 
 
 class HostVariables(Mapping[str, Any]):
-    def __init__(self, raw: Mapping[str, Any], templar: Any, files: EncryptedFiles, redactor: Redactor) -> None:
+    def __init__(
+        self, raw: Mapping[str, Any], templar: Any, files: EncryptedFiles, redactor: Redactor, literals: Literals
+    ) -> None:
         self._raw = raw
         self._files, self._redactor = files, redactor
         self._from_vars_plugin = files.from_vars_plugin(raw)
         self.templar = templar.copy_with_new_env(available_variables=raw)
         self._values: dict[str, Any] = {}
+        # What counts as secret in the files of the SOPS vars plugin depends on the host.
+        self._literals = {} if self._from_vars_plugin else literals
 
     def __getitem__(self, name: str) -> Any:
         raw = self._raw[name]
@@ -52,13 +59,22 @@ class HostVariables(Mapping[str, Any]):
             return plain(raw)
         if name not in self._values:
             try:
-                self._values[name] = self.evaluate(name, raw)
+                self._values[name] = self._evaluate_once(name, raw)
             except OverLimit as error:
                 raise Refusal(error.problem(name)) from None
             except AnsibleError as error:
                 remedy = "Mark text that holds {{ }} of its own with !unsafe."
                 raise Refusal(Problem(name, f"Ansible cannot evaluate it: {error.message}", remedy)) from None
         return self._values[name]
+
+    def _evaluate_once(self, name: str, raw: Any) -> Any:
+        """A value without a template is the same for all hosts that inherit it."""
+        if known := self._literals.get((name, id(raw))):
+            return known[1]
+        value = self.evaluate(name, raw)
+        if _is_literal(raw):
+            self._literals[name, id(raw)] = raw, value
+        return value
 
     def watch(self) -> Watch:
         return Watch(self._files, self._from_vars_plugin)
@@ -125,6 +141,7 @@ class Inventory:
         # Another checkout is read with the selection of the run's own, whose clusters it need not have.
         self._given_selection = selection
         self._variables: dict[str, HostVariables] = {}
+        self._literals: Literals = {}
 
     def of_checkout(self, loader: Any, folder: Path) -> "Inventory":
         """Load the inventory from that folder's copies of the same sources."""
@@ -135,7 +152,7 @@ class Inventory:
         groups = manager.get_groups_dict()
         nodes = [name for group in ROLE_GROUPS for name in groups.get(group, [])]
         task_vars = {"groups": groups, "inventory_hostname": None, "ansible_play_hosts": nodes}
-        task_vars |= {"ansible_play_batch": nodes, "ansible_play_hosts_all": nodes}
+        task_vars |= {"ansible_play_batch": nodes, "ansible_play_hosts_all": nodes, "play_hosts": nodes}
         task_vars |= {"ansible_inventory_sources": manager._sources, **self._set_by_worker}
         selection = Selection.of([self._inventory_host(name) for name in self.groups.get(CONTROLPLANES, [])])
         tools = self._overrides, self._redactor, variable_manager
@@ -145,9 +162,11 @@ class Inventory:
         if host not in self._variables:
             is_own = host == self.task_vars["inventory_hostname"]
             raw = self.task_vars if is_own else {**self._as_the_task_sees(host), **self._set_by_worker}
-            raw = {**raw, **self._overrides}
-            self._variables[host] = HostVariables(raw, self._templar, self._encrypted_files, self._redactor)
+            self._variables[host] = self._watched({**raw, **self._overrides})
         return self._variables[host]
+
+    def _watched(self, raw: Mapping[str, Any]) -> HostVariables:
+        return HostVariables(raw, self._templar, self._encrypted_files, self._redactor, self._literals)
 
     def trace_option(self, option: str, variable: str) -> None:
         """Ansible has evaluated the task's options unwatched, so one that may hold a secret is evaluated again."""
@@ -160,15 +179,13 @@ class Inventory:
         """`hostvars` lacks the variables of the play, its roles and the task, and only Ansible knows their rank."""
         if (host := self._manager.get_host(name)) is None:
             return {}
-        variables: Mapping[str, Any] = self._variable_manager.get_vars(
-            play=self.task.get_play(),
-            host=host,
-            task=self.task,
-            # Or else the play's pattern is matched anew for each host.
-            _hosts=self.task_vars.get("ansible_play_batch"),
-            _hosts_all=self.task_vars.get("ansible_play_hosts_all"),
+        # Ansible would copy the lists of the play's hosts for each host, so all hosts get the task's own lists.
+        variables: dict[str, Any] = self._variable_manager.get_vars(
+            play=self.task.get_play(), host=host, task=self.task, _hosts=[name], _hosts_all=[name]
         )
-        return variables
+        lists = {key: self.task_vars[key] for key in PLAY_HOST_LISTS if key in self.task_vars}
+        variables.get("vars", {}).update(lists)
+        return variables | lists
 
     @cached_property
     def _set_by_worker(self) -> Mapping[str, Any]:
@@ -191,7 +208,7 @@ class Inventory:
         # A host with no cluster name is kept, so that the mistake is reported rather than the host overlooked.
         members = [host for host in selection.apply(list(hosts.values())) if cluster_name_of(host) in {*clusters, ""}]
         orders = stored_order_problems(self._variable_manager, {host.name: host.variables for host in members})
-        return [replace(host, problems=tuple(each for each in orders if host.name in each.hosts)) for host in members]
+        return [replace(host, problems=tuple(orders.get(host.name, ()))) for host in members]
 
     def _check_host_count(self, count: int) -> None:
         """Refuse a single cluster before any worker's variables are read. `load_clusters` counts those of a fleet."""
@@ -230,7 +247,7 @@ class Inventory:
 
     def _without_task(self, name: str) -> HostVariables:
         raw = self._variable_manager.get_vars(host=self._manager.get_host(name))
-        return HostVariables({**raw, **self._set_by_worker}, self._templar, self._encrypted_files, self._redactor)
+        return self._watched({**raw, **self._set_by_worker})
 
     def _check_files(self, has_nodes: bool, with_variables: bool) -> None:
         """Warn of files that Ansible has not read, or refuse if they are why the inventory has no nodes."""
@@ -287,20 +304,31 @@ def plain(value: Any) -> Any:
     return value
 
 
-def stored_order_problems(run: Any, hosts: Mapping[str, Any]) -> list[Problem]:
-    """Find variables for one run that come from the inventory. `run` is the run's variable manager."""
+def _is_literal(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(map(_is_literal, [*value, *value.values()]))
+    if isinstance(value, list):
+        return all(map(_is_literal, value))
+    if isinstance(value, str):
+        # The header may choose other delimiters.
+        return "{" not in value and not value.startswith("#jinja2:")
+    return value is None or isinstance(value, (int, float))
+
+
+def stored_order_problems(run: Any, hosts: Mapping[str, Any]) -> dict[str, list[Problem]]:
+    """Find, by host, the variables for one run that come from the inventory. `run` is the run's variable manager."""
     candidates = sorted(FOR_ONE_RUN - run.extra_vars.keys())
     in_use = {host: [name for name in candidates if name in variables] for host, variables in hosts.items()}
     if not any(in_use.values()):
-        return []
+        return {}
     # A new manager knows the inventory with its group_vars and host_vars, and nothing that a task has set.
     inventory_only = VariableManager(run._loader, run._inventory)
-    problems: list[Problem] = []
+    problems: dict[str, list[Problem]] = {host: [] for host in hosts}
     for host, names in in_use.items():
         stored = inventory_only.get_vars(host=run._inventory.get_host(host), include_hostvars=False)
         effective = hosts[host].templar.available_variables
         for name in names:
             if name in stored and stored[name] == effective[name]:
-                with collecting(problems, host):
+                with collecting(problems[host], host):
                     refuse_if_any(inventory_problems(name, hosts[host][name]))
     return problems
