@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
+from .._base.yaml_text import split_documents
 from .._clients.talosctl import ConfigRejected, Talosctl
 from .._talos.machine_config import MAIN, MachineConfig
 from .paths import Item, Path
@@ -95,11 +97,20 @@ def reencoded(talosctl: Talosctl, config: MachineConfig) -> MachineConfig:
     return MachineConfig(talosctl.patch(config.text, []))
 
 
+# Most nodes of a cluster share the documents that a change touches.
+_reencoded_once = lru_cache(maxsize=64)(reencoded)
+
+
 def compare_with_live(talosctl: Talosctl, live: MachineConfig, rendered: MachineConfig) -> list[Difference]:
-    """Compare without differences in spelling. No process is started for a node that is up to date."""
+    """Compare without differences in spelling. talosctl rewrites only the documents that seem to differ."""
     differences = compare(live, rendered)
+    if not differences:
+        return []
+    suspects = {MAIN, *(difference.path[0] for difference in differences)}
+    parts = [part for part in split_documents(live.text) if suspects & MachineConfig(part).documents.keys()]
     try:
-        return compare(reencoded(talosctl, live), rendered) if differences else []
+        rewritten = _reencoded_once(talosctl, MachineConfig("".join(parts)))
     except ConfigRejected:
         # The node knows a kind that this talosctl does not.
         return differences
+    return compare_documents(live.documents | rewritten.documents, rendered.documents)
