@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Collection, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Any
 
 import yaml
@@ -142,8 +142,14 @@ class _Emitter(yaml.SafeDumper):
 
 
 def _scalar(value: Any, column: int) -> str:
-    if not isinstance(value, str):
-        return yaml_text.dump([value]).removeprefix("- ").strip()
+    if isinstance(value, str):
+        return _string(value, column)
+    return yaml_text.dump([value]).removeprefix("- ").strip()
+
+
+# Every node has a schematic, and the emitter is slow.
+@lru_cache(maxsize=256)
+def _string(value: str, column: int) -> str:
     if OTHER_TYPE.fullmatch(value) or (value[0] != "_" and NUMBER.fullmatch(value.replace("_", ""))):
         return f'"{value}"'
     if OLD_TYPE.fullmatch(value):
