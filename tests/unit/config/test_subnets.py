@@ -6,6 +6,7 @@ import pytest
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Unreachable
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Minor
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.configure.subnet_changes import (
+    read_subnet_use,
     subnet_change_problems,
 )
 from ansible_collections.bronze.talos.plugins.module_utils._config import paths, subnets
@@ -113,7 +114,8 @@ def test_a_subnet_that_is_too_small_stays_while_a_node_has_part_of_it(role):
     def problems(find):
         session = SimpleNamespace(kubernetes=SimpleNamespace(find=find), all_nodes=lambda: ["cp1", "w1", "w2"])
         running = Case(pods="10.244.0.0/16 fd00:10::/63").config(role)
-        return [problem.subject for problem in subnet_change_problems(session, running, Case().config(role), [])]
+        found = subnet_change_problems(lambda: read_subnet_use(session), running, Case().config(role), [])
+        return [problem.subject for problem in found]
 
     assert problems(lambda kind: [{"spec": {"podCIDRs": ["10.244.0.0/24", "fd00:10::/64"]}}]) == [PODS]
     assert problems(lambda kind: [{"spec": {"podCIDRs": ["10.244.0.0/24"]}}]) == []

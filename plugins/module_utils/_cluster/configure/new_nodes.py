@@ -1,6 +1,6 @@
 """Reasons not to install a machine that is in maintenance mode."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ..._base.commands import HOST, command
@@ -8,7 +8,7 @@ from ..._base.errors import Problem, certain
 from ..._base.parallel import in_parallel
 from ..._base.version_steps import pairing_problems
 from ..._base.versions import CHECKS_KUBERNETES
-from ..._base.yaml_text import dig
+from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE
 from ..._config.contract.api_server import ENCRYPTION
 from ..._config.contract.meaning import meaning
@@ -166,16 +166,14 @@ def _leftover_problems(
     session: Session, state: ClusterState, configs: Mapping[Node, MachineConfig]
 ) -> Iterator[Problem]:
     registered = session.kubernetes.find(NODE)
+    node_names = {each["metadata"]["name"] for each in registered}
+    names_by_address = _names_by_address(registered)
     etcd = read_etcd(session) if any(node.is_controlplane for node in configs) else None
     for node, config in configs.items():
         entry = state.record.node(node.name)
         names = {name.partition(".")[0] for name in (config.hostname, entry and entry.node_name) if name}
-        leftovers = [
-            f"the Node {each['metadata']['name']}"
-            for each in registered
-            if each["metadata"]["name"] in names
-            or {"type": "InternalIP", "address": node.address} in dig(each, "status", "addresses", default=[])
-        ]
+        its_nodes = (names & node_names) | names_by_address.get(node.address, set())
+        leftovers = [f"the Node {name}" for name in sorted(its_nodes)]
         if etcd and (member := etcd.member(min(names, default=None), node.address)):
             leftovers.append(f"the etcd member {member}")
         if leftovers:
@@ -188,3 +186,12 @@ def _leftover_problems(
                     f"To give that data up instead, run {command('remove', HOST)}."
                 )
             yield Problem("the machine", cause, remedy, (node.name,))
+
+
+def _names_by_address(registered: Sequence[Document]) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for each in registered:
+        for address in dig(each, "status", "addresses", default=[]):
+            if address["type"] == "InternalIP":
+                found.setdefault(address["address"], set()).add(each["metadata"]["name"])
+    return found

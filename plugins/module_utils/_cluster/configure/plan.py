@@ -1,17 +1,19 @@
 """What each node needs: its rendered config beside its live one, and every reason to refuse."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from functools import cache, partial
 
 from ..._base.commands import command
 from ..._base.errors import Problem, collecting, refuse_if_any
+from ..._base.parallel import CPU_WORKERS, in_parallel
 from ..._base.versions import RESTARTS_FOR_MORE
 from ..._clients.kubernetes import untrusted_reason
 from ..._clients.talos_api import TalosApi
 from ..._clients.talosctl import ConfigRejected
-from ..._config import impact, safety
+from ..._config import impact, safety, subnets
 from ..._config.changes import Change, describe
 from ..._config.compare import Difference, compare, compare_with_live, reencoded
 from ..._config.contract.proof import effective_differences, move_problems
@@ -37,7 +39,7 @@ from ..session import Session
 from ..state import ClusterState, Phase, controlplane_configs, disagreements
 from .new_nodes import new_node_problems
 from .pending import pending_for
-from .subnet_changes import subnet_change_problems
+from .subnet_changes import read_subnet_use, subnet_change_problems
 from .volume_changes import volume_change_problems
 
 
@@ -197,15 +199,18 @@ def plan_nodes(
     plans: dict[Node, NodePlan] = {}
     secret_paths = SecretPaths(session, state.record)
     with collecting(problems):
-        for node, rendered in session.renderer.render(inputs or state.inputs, node_inputs, problems, live).items():
-            if node in state.machines:
-                plan = _plan_node(session, state, node, rendered)
-                plans[node] = _as_move(session, plan, move) if move else plan
-                marked = secret_paths.mark(node, rendered, plans[node].differences, is_new=plan.machine.is_new)
-                if plans[node].move:
-                    marked = secret_paths.mark_moved(marked, plan.differences)
-                plans[node] = replace(plans[node], differences=marked)
-    problems += (problem.on(node.name) for node, plan in plans.items() for problem in _change_problems(session, plan))
+        rendered = session.renderer.render(inputs or state.inputs, node_inputs, problems, live)
+        observed = [node for node in rendered if node in state.machines]
+        compared = in_parallel(lambda node: _plan_node(session, state, node, rendered[node]), observed, CPU_WORKERS)
+        for node, plan in compared.items():
+            plans[node] = _as_move(session, plan, move) if move else plan
+            marked = secret_paths.mark(node, plan.rendered, plans[node].differences, is_new=plan.machine.is_new)
+            if plans[node].move:
+                marked = secret_paths.mark_moved(marked, plan.differences)
+            plans[node] = replace(plans[node], differences=marked)
+    subnet_use = cache(partial(read_subnet_use, session))
+    for node, plan in plans.items():
+        problems += (problem.on(node.name) for problem in _change_problems(session, plan, subnet_use))
     problems += endpoint_problems(session, state, {node: plan.rendered.config for node, plan in plans.items()})
     new = {node: plans[node].rendered.config for node in plans if reinstalls or plans[node].machine.is_new}
     refuse_if_any([*problems, *new_node_problems(session, state, new, reinstalls=reinstalls)])
@@ -261,7 +266,7 @@ def _reason_to_skip(session: Session, state: ClusterState, node: Node) -> str | 
     return None
 
 
-def _change_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
+def _change_problems(session: Session, plan: NodePlan, subnet_use: Callable[[], subnets.Use]) -> Iterator[Problem]:
     machine = plan.machine
     if machine.config is None:
         if not machine.kept_disk:
@@ -278,7 +283,7 @@ def _change_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
     else:
         differences = with_sources(plan.differences, plan.rendered.patches)
         yield from safety.change_problems(differences, *plan.node_names, session.cluster.allows("rename"))
-        yield from subnet_change_problems(session, machine.config, plan.rendered.config, differences)
+        yield from subnet_change_problems(subnet_use, machine.config, plan.rendered.config, differences)
         yield from volume_change_problems(session, machine, differences)
 
 

@@ -1,6 +1,6 @@
 """Changes to the pod and service subnets of a node that runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from ..._base.errors import Problem, Unreadable
@@ -14,13 +14,19 @@ from ..session import Session
 
 
 def subnet_change_problems(
-    session: Session, running: MachineConfig, wanted: MachineConfig, differences: Sequence[Difference]
+    read_use: Callable[[], subnets.Use],
+    running: MachineConfig,
+    wanted: MachineConfig,
+    differences: Sequence[Difference],
 ) -> Iterator[Problem]:
-    if not subnets.takes_away(running, wanted):
-        return
+    if subnets.takes_away(running, wanted):
+        yield from safety.subnet_change_problems(running, wanted, differences, read_use())
+
+
+def read_subnet_use(session: Session) -> subnets.Use:
     held: list[Subnet] = []
     # A bad subnet may be the reason why the API is down, and the configs must then decide alone.
     with suppress(Unreadable):
         texts = (text for node in session.kubernetes.find(NODE) for text in dig(node, "spec", "podCIDRs", default=[]))
         held = [subnet for text in texts if (subnet := subnets.parse_subnet(text))]
-    yield from safety.subnet_change_problems(running, wanted, differences, subnets.Use(len(session.all_nodes()), held))
+    return subnets.Use(len(session.all_nodes()), held)

@@ -15,6 +15,6 @@ def test_a_reinstall_does_not_take_the_image_from_before_the_adoption(tmp_path, 
     node, inputs = session.cluster.node("w1"), ClusterInputs("enabled", session.settings.kubernetes_version)
     rendered = session.renderer.render(inputs, {node: NodeInputs()}, [])[node]
     plan = NodePlan(node, SimpleNamespace(config=None, kept_disk=None), rendered, [])
-    assert [each.subject for each in _change_problems(session, plan)] == (
+    assert [each.subject for each in _change_problems(session, plan, subnet_use=None)] == (
         [f"host_patches/w1/{name}"] if is_refused else []
     )
