@@ -149,7 +149,7 @@ class ReplaceDisk(Operation):
         is_out = saved(self.session.records, self._node.name, DISK) is not None
         state = "It is out of service" if is_out else "It would be emptied and drained"
         self.returned["state"] = "waiting"
-        return self._say(f"{state}. {swapping}, after {command('shutdown')} if need be, and {AGAIN}.")
+        return self._say(f"{state}. {swapping}, after {command('shutdown', self._node.name)} if need be, and {AGAIN}.")
 
     def _is_swapped(self, progress: dict[str, Any]) -> bool:
         disks = [disk for disk in read_disks(self.session.talos, probe(self.session, self._node)) if disk.is_physical]

@@ -91,7 +91,9 @@ def test_check_mode_says_what_would_happen_and_writes_nothing(cluster):
     writes = cluster.lab.command("writes")
     assert len(cluster.module("talos_shutdown", check_mode=True, talos_confirm="lab")["stopped"]) == 6
     assert cluster.module("talos_shutdown", check_mode=True, talos_nodes="w2")["stopped"] == ["w2"]
-    assert "Swap /dev/nvme0n1" in replace_disk(cluster, "w2", check_mode=True)["msg"]
+    instructions = replace_disk(cluster, "w2", check_mode=True)["msg"]
+    assert "Swap /dev/nvme0n1" in instructions
+    assert "bronze.talos.shutdown -e talos_nodes=w2`" in instructions
     assert not cluster.module("talos_startup", check_mode=True)["changed"]
     assert cluster.lab.command("writes") == writes
 
