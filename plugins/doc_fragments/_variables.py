@@ -249,7 +249,7 @@ notes:
   - >-
     B(Variables for a node's data disk)
   - >-
-    C(talos_storage_preset) (str): The storage preset; see docs/storage.md. Unset means no storage. Choices:
+    C(talos_storage_preset) (str): The storage preset; see docs/guides/storage.md. Unset means no storage. Choices:
     C(filesystem), C(longhorn-client), C(longhorn-v1), C(rook-ceph).
   - >-
     C(talos_storage_disk_selector) (str): A CEL expression that picks the data disk. Required with a preset that has

@@ -59,8 +59,8 @@ argument_specs:
         type: str
         default: https://get.helm.sh
       talos_storage_preset:
-        description: 'The storage preset; see docs/storage.md. Unset means no storage. Choices: C(filesystem), C(longhorn-client),
-          C(longhorn-v1), C(rook-ceph).'
+        description: 'The storage preset; see docs/guides/storage.md. Unset means no storage. Choices: C(filesystem),
+          C(longhorn-client), C(longhorn-v1), C(rook-ceph).'
         type: str
       talos_storage_disk_selector:
         description: A CEL expression that picks the data disk. Required with a preset that has one.

@@ -7,7 +7,7 @@ class StorageVariables(Variables):
     """Storage of each node"""
 
     storage_preset: Text | None = None
-    """The storage preset; see docs/storage.md. Unset means no storage."""
+    """The storage preset; see docs/guides/storage.md. Unset means no storage."""
     storage_disk_selector: Text | None = None
     """A CEL expression that picks the data disk. Required with a preset that has one."""
     storage_zero_osd_disks: bool = True
