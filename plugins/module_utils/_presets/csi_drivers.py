@@ -98,8 +98,8 @@ class CsiDriverGuard(Guard):
                 "and no guard would wait for their rebuild before the next node goes down"
             )
             remedy = (
-                f"Add a gate with `csi_driver: {driver}` to talos_gates; docs/guards.md has those for Mayastor and "
-                "LINSTOR. If it does not replicate across the nodes, list it in talos_csi_ignore. "
+                f"Add a gate with `csi_driver: {driver}` to talos_gates; docs/reference/guards.md has those for "
+                "Mayastor and LINSTOR. If it does not replicate across the nodes, list it in talos_csi_ignore. "
                 "Or add -e talos_allow=untested. For upgrade or reboot, you can also take one node in each run."
             )
             yield Problem(f"CSI driver {driver}", cause, remedy)

@@ -53,7 +53,9 @@ def test_a_gate_that_cannot_work_is_refused_with_the_inventory(changes, words):
 
 
 def test_the_manuals_gates_tell_good_from_bad():
-    example, _ = re.findall(r"```yaml\n(talos_gates:.*?)```", (ROOT / "docs" / "guards.md").read_text(), re.DOTALL)
+    example, _ = re.findall(
+        r"```yaml\n(talos_gates:.*?)```", (ROOT / "docs/reference/guards.md").read_text(), re.DOTALL
+    )
     running = {"type": "Synchronizing", "status": "True"}
     statuses = {
         "CephCluster": ({"ceph": {"health": "HEALTH_OK"}}, {"ceph": {"health": "HEALTH_WARN"}}),

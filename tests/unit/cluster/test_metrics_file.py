@@ -145,5 +145,5 @@ def test_a_missing_library_is_a_warning(path, monkeypatch):
 
 
 def test_the_manual_lists_every_metric():
-    manual = (ROOT / "docs" / "metrics.md").read_text()
+    manual = (ROOT / "docs/guides/monitor.md").read_text()
     assert not [metric for metric in Metric if f"`{metric.name.lower()}`" not in manual]

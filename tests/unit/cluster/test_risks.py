@@ -114,7 +114,7 @@ def test_every_entry_has_a_source_and_every_risk_is_enforced_and_in_the_manual()
     # No other step asks for its risks yet.
     assert {risk.system for risk in RISKS} == {"Talos", "Cilium"}
     assert set(PRESETS.feature_readers) == set(get_args(Feature)) == {risk.feature for risk in RISKS} - {None}
-    manual = (ROOT / "docs" / "talos-versions.md").read_text()
+    manual = (ROOT / "docs/reference/talos-versions.md").read_text()
     assert [risk.name for risk in RISKS if risk.source not in manual] == []
     assert max(removals.GATES.values()) == NEWEST_KUBERNETES
 

@@ -16,7 +16,7 @@ from support.offline import PaperCluster
 from support.paths import ROOT
 
 MAYASTOR, LINSTOR = "io.openebs.csi-mayastor", "linstor.csi.linbit.com"
-EXAMPLES = re.findall(r"```yaml\n(talos_gates:.*?)```", (ROOT / "docs" / "guards.md").read_text(), re.DOTALL)
+EXAMPLES = re.findall(r"```yaml\n(talos_gates:.*?)```", (ROOT / "docs/reference/guards.md").read_text(), re.DOTALL)
 GATES = {gate["csi_driver"]: gate for gate in yaml.safe_load(EXAMPLES[1])["talos_gates"]}
 
 

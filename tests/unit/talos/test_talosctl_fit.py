@@ -32,7 +32,7 @@ def test_talosctl_is_never_left_to_drain_or_wait(client, node, flags, reboots):
 def test_the_manual_has_the_same_table(row):
     methods = (f"`{' '.join(each.flags)}`" if each else "no" for each in (row.upgrades_older, row.upgrades_newer))
     cells = [row.name, "yes" if row.reads_older_in_maintenance else "no", *methods]
-    assert f"| {' | '.join(cells)} |" in (ROOT / "docs" / "talos-versions.md").read_text()
+    assert f"| {' | '.join(cells)} |" in (ROOT / "docs/reference/talos-versions.md").read_text()
 
 
 @pytest.mark.parametrize(
