@@ -35,6 +35,8 @@ TEXT = SizeLimit(16 * MIB, "If it is the right file, split it, or deploy its man
 VAULTED_TEXT = SizeLimit(66 * MIB, TEXT.remedy)
 # helm unpacks no more than this of a chart.
 CHART = SizeLimit(100 * MIB, "Name the chart's .tgz archive, as `helm pull` saves it.")
+# For a talosctl or helm that the user puts in the cache. talosctl has about 120 MiB.
+PROGRAM = SizeLimit(1024 * MIB, "Delete it, or replace it with the file that its makers publish.")
 # etcd only warns of a quota above 8 GiB, so no fixed size is too large. But we hold a snapshot in memory.
 SNAPSHOT = SizeLimit(
     os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),

@@ -12,6 +12,8 @@ import yaml
 from .._base import yaml_text
 from .._base.charts import Chart
 from .._base.errors import Problem, Refusal, TalosError
+from .._base.limits import CHART
+from .._base.text import read_file
 from .._base.versions import RELEASE, Version
 from .._base.yaml_text import Document
 from .cache import Cache
@@ -48,7 +50,7 @@ class ChartStore:
         if chart.archive:
             if not chart.archive.is_file():
                 raise Refusal(Problem(f"{chart.variables}_chart", f"{chart.archive} is not a file"))
-            self._verify(chart, chart.archive.read_bytes(), f"{chart.variables}_chart", str(chart.archive))
+            self._verify(chart, read_file(chart.archive, CHART), f"{chart.variables}_chart", str(chart.archive))
             return chart.archive
         name = f"charts/{chart.file_name}"
 

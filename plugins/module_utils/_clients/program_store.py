@@ -16,7 +16,8 @@ from urllib.parse import urlsplit
 from .._base.controller import Controller
 from .._base.downloads import Download
 from .._base.errors import Problem, Refusal, TalosError
-from .._base.text import as_text
+from .._base.limits import PROGRAM
+from .._base.text import as_text, read_file
 from .._base.versions import RELEASE, Version
 from .cache import Cache
 from .files import write_if_changed
@@ -155,7 +156,7 @@ def _listed_digest(download: Download, checksums: str) -> str:
 
 def _read(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        return read_file(path, PROGRAM)
     except OSError as error:
         raise Refusal(Problem(str(path), f"it cannot be read: {error.strerror}", "Check its owner and mode.")) from None
 
@@ -163,5 +164,6 @@ def _read(path: Path) -> bytes:
 def _unpack(download: Download, archive: bytes, origin: str, remedy: str) -> bytes:
     with suppress(*DAMAGED_ARCHIVE), tarfile.open(fileobj=io.BytesIO(archive)) as opened:
         if member := opened.extractfile(download.member):
+            PROGRAM.check(opened.getmember(download.member).size, origin, "unpacks to")
             return member.read()
     raise Refusal(Problem(origin, f"it is not a complete archive with {download.member}", remedy))

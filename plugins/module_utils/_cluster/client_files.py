@@ -9,6 +9,7 @@ from pathlib import Path
 from .._base import clock
 from .._base.certificates import Authority, ClientIdentity
 from .._base.errors import Refusal
+from .._base.text import decode, read_file, text_if_readable
 from .._clients.files import prepare_private, write_if_changed
 from .._talos.client_configs import kubeconfig, kubeconfig_identity, proxy_kubeconfig, talosconfig, talosconfig_identity
 from .session import Session
@@ -38,7 +39,7 @@ def helm_kubeconfig(session: Session) -> str:
     admin, proxy = session.cluster.folder.out / "kubeconfig", session.settings.proxy
     if not (proxy and proxy.has_credentials):
         return str(admin)
-    identity = kubeconfig_identity(admin.read_text(), str(admin))
+    identity = kubeconfig_identity(decode(read_file(admin), str(admin)), str(admin))
     with_proxy = _proxy_file(session)
     write_if_changed(with_proxy, proxy_kubeconfig(session.cluster.name, identity, session.settings.endpoint, proxy))
     return f"{with_proxy}{os.pathsep}{admin}"
@@ -58,9 +59,9 @@ def _identity(
 ) -> ClientIdentity:
     """Keep the file's certificate while it is good, so that a second run changes nothing."""
     try:
-        existing = parse(path.read_text(), str(path))
+        existing = parse(text_if_readable(path), str(path))
         if authority.has_issued(existing.certificate) and existing.expires - clock.now() > RENEW_BEFORE:
             return existing
-    except (OSError, UnicodeDecodeError, Refusal):
+    except Refusal:
         pass
     return authority.issue("admin", group, LIFETIME)

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .._base.controller import Controller
-from .._base.errors import Problem
+from .._base.errors import Problem, Refusal
+from .._base.limits import TEXT
 
 
 def hook_file_problems(controller: Controller, variable: str, path: Path | None) -> Iterator[Problem]:
@@ -12,7 +13,11 @@ def hook_file_problems(controller: Controller, variable: str, path: Path | None)
     if path is None:
         return
     try:
-        is_file = path.is_file()
+        if is_file := path.is_file():
+            TEXT.check(path.stat().st_size, f"{variable} ({path})")
+    except Refusal as refusal:
+        yield from refusal.problems
+        return
     except OSError as closed:
         yield Problem(variable, f"{path} cannot be read: {closed.strerror}")
         return

@@ -9,6 +9,7 @@ import yaml
 from .._base import yaml_text
 from .._base.certificates import KEY_LABEL, TALOS_KEY_LABEL, ClientIdentity
 from .._base.errors import Problem, Refusal
+from .._base.limits import OverLimit
 from .._base.proxy import ProxyAddress
 
 MALFORMED = (yaml.YAMLError, LookupError, TypeError, ValueError)
@@ -65,6 +66,8 @@ def talosconfig_identity(text: str, source: str) -> ClientIdentity:
         context = config["contexts"][config["context"]]
         key = b64decode(context["key"]).replace(TALOS_KEY_LABEL, KEY_LABEL)
         return ClientIdentity(b64decode(context["ca"]), b64decode(context["crt"]), key).checked()
+    except OverLimit as error:
+        raise Refusal(error.problem(source)) from None
     except MALFORMED:
         cause = "it is not a talosconfig whose current context has a certificate and its key"
         raise Refusal(Problem(source, cause)) from None
@@ -80,6 +83,8 @@ def kubeconfig_identity(text: str, source: str) -> ClientIdentity:
         user, cluster = named("user", context["user"]), named("cluster", context["cluster"])
         parts = cluster["certificate-authority-data"], user["client-certificate-data"], user["client-key-data"]
         return ClientIdentity(*map(b64decode, parts)).checked()
+    except OverLimit as error:
+        raise Refusal(error.problem(source)) from None
     except MALFORMED:
         cause = "it is not a kubeconfig whose current context embeds a certificate and its key"
         raise Refusal(Problem(source, cause)) from None

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from ..._base.errors import Problem, TalosError
-from ..._base.text import as_text
+from ..._base.errors import Problem, Refusal, TalosError
+from ..._base.text import as_text, read_file
 from ..._clients.files import write_if_changed
 from ..etcd.backup import prepare_backup_dir
 from ..record.format import Record
@@ -43,11 +43,13 @@ def save_machine_list(session: Session) -> None:
 def read_machine_list(session: Session) -> MachineList:
     path = _path(session)
     try:
-        return TypeAdapter(MachineList).validate_json(as_text(path.read_bytes()))
+        return TypeAdapter(MachineList).validate_json(as_text(read_file(path)))
     except FileNotFoundError:
         return {}
     except OSError as error:
         cause = f"it cannot be read: {error.strerror}"
+    except Refusal as refusal:
+        cause = refusal.problems[0].cause
     except ValidationError:
         cause = "it is damaged"
     session.warn(Problem(str(path), cause, "Only the MAC addresses in talos_machine_mac are known."))

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..._base.errors import Problem, Refusal, TalosError, name_some
-from ..._base.text import as_text
+from ..._base.text import as_text, read_file
 from ..._base.waiting import wait_for
 from ..._clients.files import PUBLIC, write_if_changed
 from ..._inventory.settings import parse_variables
@@ -62,7 +62,7 @@ def _update(context: Context, path: Path, cluster: str, change: Change) -> None:
 
 
 def _read(context: Context, path: Path) -> Samples:
-    content = path.read_bytes() if path.exists() else b""
+    content = read_file(path) if path.exists() else b""
     text = as_text(content)
     if text.strip() and HEADER not in text:
         raise Refusal(Problem(str(path), "bronze.talos has not written this file", "Name another, or delete it."))

@@ -9,7 +9,7 @@ from os.path import lexists
 from pathlib import Path
 
 from ..._base.errors import Problem, name_some
-from ..._base.text import as_text
+from ..._base.text import text_if_readable
 from ..._clients.files import PUBLIC, write_new
 from ..._inventory.cluster import ClusterFolder
 from ..context import Context
@@ -60,7 +60,7 @@ class ProjectFolder:
         return folder is not None and not folder.secrets_files and not groups.get("talos_controlplane")
 
     def has_draft_of_other_cluster(self, folder: ClusterFolder) -> bool:
-        return self._drafted_cluster != folder and bool(skeleton.drafted_hosts(_content(self.inventory)))
+        return self._drafted_cluster != folder and bool(skeleton.drafted_hosts(text_if_readable(self.inventory)))
 
     @property
     def _drafted_cluster(self) -> ClusterFolder | None:
@@ -72,7 +72,7 @@ class ProjectFolder:
     def warn_of_dropped_hosts(self, new_inventory: str) -> None:
         """Call this before inventory.yml is replaced."""
         kept = skeleton.drafted_hosts(new_inventory)
-        if dropped := [name for name in skeleton.drafted_hosts(_content(self.inventory)) if name not in kept]:
+        if dropped := [name for name in skeleton.drafted_hosts(text_if_readable(self.inventory)) if name not in kept]:
             cause = f"the new one lacks {name_some(dropped)} of the earlier draft"
             remedy = "If you need them, run discover with their addresses too."
             self._context.controller.warn(str(Problem(INVENTORY_FILE, cause, remedy)))
@@ -128,7 +128,7 @@ class ProjectFolder:
     def site_command(self, inventory: Path, *options: str) -> str:
         """Return the command that runs site.yml with this inventory. Call it before any file is written."""
         own_site = any(lexists(self.root / name) for name in USUAL_NAMES["site.yml"])
-        is_ours = not own_site or "bronze.talos.site" in _content(self.root / "site.yml")
+        is_ours = not own_site or "bronze.talos.site" in text_if_readable(self.root / "site.yml")
         playbook = "site.yml" if is_ours and inventory.parent == self.root else "bronze.talos.site"
         return f"`{shlex.join(['ansible-playbook', playbook, *self._inventory_option(inventory), *options])}`"
 
@@ -160,10 +160,3 @@ class ProjectFolder:
     @property
     def _is_world_writable(self) -> bool:
         return bool(self.root.stat().st_mode & stat.S_IWOTH)
-
-
-def _content(path: Path) -> str:
-    try:
-        return as_text(path.read_bytes())
-    except OSError:
-        return ""

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from string import Template
 
-from ..._base.text import as_text
+from ..._base.text import text_if_readable
 
 FOLDER = Path(__file__).resolve().parents[4] / "skeleton"
 CHECKSUM_NOTE = "# Until you edit this file, discover, adopt and the imports may replace it. Checksum: "
@@ -45,10 +45,7 @@ def with_checksum(text: str) -> str:
 
 def is_unedited(path: Path) -> bool:
     """Return whether the file is still as `with_checksum` made it. A BOM or white space at line ends is no edit."""
-    try:
-        text = re.sub(r"[ \t]+$", "", as_text(path.read_bytes()), flags=re.MULTILINE).rstrip() + "\n"
-    except OSError:
-        return False
+    text = re.sub(r"[ \t]+$", "", text_if_readable(path), flags=re.MULTILINE).rstrip() + "\n"
     return not path.is_symlink() and text == with_checksum(text.rpartition(f"\n{CHECKSUM_NOTE}")[0])
 
 
@@ -60,4 +57,4 @@ def cluster_of_unedited(inventory: Path) -> dict[str, str]:
     """Return the name and the folder of the cluster in an unedited inventory."""
     if not is_unedited(inventory):
         return {}
-    return {name: json.loads(value) for name, value in CLUSTER_LINE.findall(as_text(inventory.read_bytes()))}
+    return {name: json.loads(value) for name, value in CLUSTER_LINE.findall(text_if_readable(inventory))}

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..._base.errors import Problem, Refusal
+from ..._base.text import read_file
 from ..._clients.files import prepare_private, write_if_changed
 from ..._inventory.cluster import ClusterFolder
 from .format import Journal
@@ -35,8 +36,8 @@ def read_local_journal(folder: ClusterFolder) -> Journal:
     if not folder.journal.exists():
         return _from_format_1(folder.out / "destroyed")
     try:
-        return dict(json.loads(folder.journal.read_bytes()))
-    except (ValueError, TypeError) as error:
+        return dict(json.loads(read_file(folder.journal)))
+    except (ValueError, TypeError, RecursionError) as error:
         raise Refusal(Problem(str(folder.journal), f"it is damaged: {error}", "Delete it.")) from None
 
 
@@ -54,5 +55,5 @@ def _from_format_1(path: Path) -> Journal:
     """Format 1 listed the wiped hosts in a file of their own, one on each line."""
     if not path.exists():
         return {}
-    hosts = [line.split()[0] for line in path.read_text().splitlines() if line.strip()]
+    hosts = [line.split()[0] for line in read_file(path).decode().splitlines() if line.strip()]
     return {DESTROY: {"time": path.stat().st_mtime, "node_ids": dict.fromkeys(hosts, "-"), "sent": hosts}}

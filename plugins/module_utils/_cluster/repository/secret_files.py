@@ -6,7 +6,7 @@ from pathlib import Path
 from shlex import quote
 
 from ..._base.errors import Problem, TalosError
-from ..._base.text import as_text
+from ..._base.text import read_file, text_if_readable
 from ..._clients import files
 from ..._config.kubernetes.secrets import holds_plain_secret
 from ..._config.patches import variants
@@ -59,14 +59,14 @@ def _is_secret_patch(path: Path, git: Git) -> bool:
         return True
     # As an import leaves a patch with credentials: private, in a folder that is not.
     is_private = not path.stat().st_mode & 0o077 and bool(path.parent.stat().st_mode & 0o077)
-    return is_private and bool(secrets_in(embedded_documents(as_text(path.read_bytes()))))
+    return is_private and bool(secrets_in(embedded_documents(text_if_readable(path))))
 
 
 def _is_secret_manifest(path: Path) -> bool:
     """An editor's backup or a decrypted copy counts too. A README only has examples."""
     if path.suffix.lower() == ".md":
         return False
-    return holds_plain_secret(as_text(path.read_bytes()), is_template=".j2" in path.name)
+    return holds_plain_secret(text_if_readable(path), is_template=".j2" in path.name)
 
 
 def _protect(session: Session, git: Git, path: Path) -> None:
@@ -75,7 +75,7 @@ def _protect(session: Session, git: Git, path: Path) -> None:
     is_link, path = path.is_symlink(), path.resolve()
     if is_link and not git.is_in_repository(path):
         return
-    if files.is_encrypted(path.read_bytes()) or git.is_encrypted_on_commit(path):
+    if files.is_encrypted(read_file(path)) or git.is_encrypted_on_commit(path):
         if not session.check_mode:
             files.stop_ignoring(path)
         return

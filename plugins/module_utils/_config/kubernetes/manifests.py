@@ -9,12 +9,14 @@ from pathlib import Path
 
 from ..._base import yaml_text
 from ..._base.errors import Problem, Refusal, did_you_mean
+from ..._base.limits import CHART
 from ..._base.versions import Version
 from ..._base.yaml_text import Document
 from ..._clients.chart_store import ChartStore
 from ..._clients.files import write_if_changed
 from ..._clients.helm import ChartRejected, Helm
 from ..._contracts.release import HelmRelease
+from .user_objects import load_documents
 
 PRIVATE_KEY = re.compile(r"BEGIN [A-Z0-9 ]*PRIVATE KEY")
 
@@ -81,12 +83,15 @@ def unknown_values(archive: Path, values: Document, variable: str) -> Iterator[P
     defaults: Document = {}
     read: set[tuple[str, ...]] = set()
     with tarfile.open(archive) as members:
+        unpacked = 0
         for member in members:
+            unpacked += member.size
+            CHART.check(unpacked, str(archive), "unpacks to at least")
             place = member.name.split("/")[1:]
             if place[:1] in (["values.yaml"], ["templates"]) and (file := members.extractfile(member)):
                 text = file.read().decode(errors="replace")
                 if place == ["values.yaml"]:
-                    defaults = yaml_text.load(text) or {}
+                    defaults = next(iter(load_documents(text, f"{archive}: values.yaml")), {})
                 else:
                     read |= {tuple(found[1:].split(".")) for found in VALUE_REFERENCE.findall(text)}
 

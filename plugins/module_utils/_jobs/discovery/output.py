@@ -4,7 +4,7 @@ from os.path import lexists
 from pathlib import Path
 
 from ..._base.errors import Problem, TalosError
-from ..._base.text import as_text
+from ..._base.text import text_if_readable
 from ..._clients.files import PUBLIC, write_if_changed
 from ..._cluster.context import Context, Result
 from ..._cluster.project import skeleton
@@ -78,7 +78,7 @@ def _template_in(folder: ClusterFolder) -> Path:
 
 
 def _holds(path: Path, text: str) -> bool:
-    return path.is_file() and as_text(path.read_bytes()) == text
+    return text_if_readable(path) == text
 
 
 def _make(folder: Path) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..._base import yaml_text
 from ..._base.errors import Problem, Refusal, TalosError, merge_hosts, refuse_if_any
-from ..._base.text import as_text
+from ..._base.text import text_if_readable
 from ..._clients.files import PRIVATE, PUBLIC, stop_ignoring, write_if_changed, write_new, write_secret
 from ..._cluster.context import Context, Result
 from ..._cluster.project.folder import INVENTORY_FILE, ProjectFolder
@@ -135,7 +135,7 @@ def _blockers(sources: Sources, files: Mapping[Path, File], folder: ClusterFolde
 
 def _is_idle(patch: Path) -> bool:
     """The template of discover renders nothing without `static_addresses`, which no import sets."""
-    return patch.name == STATIC_TEMPLATE and as_text(patch.read_bytes()) == text_of(STATIC_TEMPLATE)
+    return patch.name == STATIC_TEMPLATE and text_if_readable(patch) == text_of(STATIC_TEMPLATE)
 
 
 def _holds(file: UserFile, text: str) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..._base.errors import Refusal
-from ..._base.text import as_text
+from ..._base.text import text_if_readable
 from ..._cluster.context import Context
 from ..._cluster.task_log import TaskLog
 from .start import Start
@@ -24,7 +24,7 @@ def without_secrets(context: Context, failure: Mapping[str, Any], start: Start) 
     own_files = [*COLLECTION.glob("playbooks/*.yml"), *COLLECTION.glob("roles/*/tasks/*.yml")]
     hooks = {path for cluster in start.clusters for path in _hook_files(context, cluster.delegate)}
     # What a task file says literally is no secret. An encrypted file is not opened here.
-    plain_text = "\n".join(map(_text_of, [*own_files, *hooks]))
+    plain_text = "\n".join(map(text_if_readable, [*own_files, *hooks]))
     task, message = (str(failure.get(key) or "").strip() for key in ("task", "msg"))
     is_masked = TaskLog(context.controller.scratch).has_failure(message)
     known_hosts = context.controller.host_names() | {"localhost"}
@@ -42,10 +42,3 @@ def _hook_files(context: Context, host: str) -> Iterator[Path]:
         if name.endswith("_tasks"):
             with suppress(Refusal, RuntimeError):
                 yield Path(str(variables.get(name)).strip()).expanduser()
-
-
-def _text_of(path: Path) -> str:
-    with suppress(OSError):
-        if path.is_file():
-            return as_text(path.read_bytes())
-    return ""

@@ -10,6 +10,8 @@ from pathlib import Path
 from ..._base import clock
 from ..._base.commands import command
 from ..._base.errors import Problem, Refusal, refuse_if_any
+from ..._base.limits import SNAPSHOT
+from ..._base.text import read_file
 from ..._clients import age
 from ..._cluster.etcd import snapshot as snapshots
 from ..._cluster.etcd.backup import names_in
@@ -93,7 +95,7 @@ def read_snapshot_file(session: Session, path: Path) -> bytes:
     identity = session.settings.backup_identity
     session.redactor.learn_values((identity or "").splitlines())
     try:
-        data = path.read_bytes()
+        data = read_file(path, SNAPSHOT)
     except OSError as error:
         raise Refusal(Problem(str(path), f"it cannot be read: {error.strerror}", _newest(session))) from None
     if age.is_encrypted(data):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..._base import clock
 from ..._base.errors import Problem, Refusal, TalosError, collecting
+from ..._base.text import VAULT_HEADER, read_file
 from ..._clients import sops
 from ..._clients.files import prepare_private, write_if_changed, write_secret
 from ..._cluster.durability import require_durable
@@ -14,7 +15,6 @@ from ..._inventory.cluster import ClusterFolder
 from ..._talos.bundle import Bundle
 from .secrets import Bundles
 
-VAULT = b"$ANSIBLE_VAULT"
 ELSEWHERE = "Rotate on a machine that keeps the bundle as a file in the cluster folder, and hand the new one on."
 # This file joins the stored bundles once the nodes are done. It holds talos_rotate, since the record no longer does.
 ENDING = "ending"
@@ -119,14 +119,14 @@ def _file_contents(session: Session, bundle: Bundle) -> dict[str, bytes]:
     """Return this bundle's content for each of the cluster's files. Some users keep a decrypted copy too."""
     contents = {}
     for name, example in _encryption_examples(session).items():
-        path, raw = Path(example.source), Path(example.source).read_bytes()
+        path, raw = Path(example.source), read_file(Path(example.source))
         if example.fingerprint == bundle.fingerprint:
             contents[name] = raw
             continue
         has_sops = sops.is_encrypted(session.controller.read(path).decode(errors="replace"))
         own = session.cluster.folder.root / name
         content = (session.files.seal(bundle.text, own) if has_sops else bundle.text).encode()
-        contents[name] = session.controller.encrypt(content, path) if raw.startswith(VAULT) else content
+        contents[name] = session.controller.encrypt(content, path) if raw.startswith(VAULT_HEADER) else content
     return contents
 
 
@@ -155,7 +155,7 @@ def _put_in_place(session: Session, bundle: Bundle, contents: dict[str, bytes]) 
             present = next(session.stored_bundles.readable([path]), None)
             if present and present.fingerprint == bundle.fingerprint:
                 continue
-            _keep_a_copy(session, present, {name: path.read_bytes()})
+            _keep_a_copy(session, present, {name: read_file(path)})
         write_secret(path.resolve(), content, overwrite=True)
 
 

@@ -8,6 +8,7 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from ...._base import yaml_text
 from ...._base.errors import Problem, Refusal, certain
+from ...._base.limits import TEXT as TEXT_LIMIT
 from ...._config.secret_values import SHORTEST_SEARCHED
 from ..drafts.go_yaml import rewritten
 
@@ -31,6 +32,7 @@ ENTRY = re.compile(
 # Only a name in capitals is one, and only an earlier entry of the same file gives it a value.
 DOTENV_REFERENCE = re.compile(r"(?P<escape>\\)?\$\(?\{?(?P<name>[A-Z0-9_]+)?\}?")
 ESCAPE = re.compile(r"\\(.)")
+FILLS_IN = "has variables that expand to at least"
 
 
 @dataclass
@@ -45,7 +47,7 @@ class Substitution:
     confidential: set[str] = field(default_factory=set, repr=False)
 
     def in_text(self, text: str, source: str) -> str:
-        return REFERENCE.sub(lambda match: self._expand(match, source), text)
+        return _filled(REFERENCE, lambda match: self._expand(match, source), text, source)
 
     def in_yaml(self, text: str, source: str) -> str:
         """A file with nothing to fill in keeps its comments."""
@@ -70,6 +72,20 @@ class Substitution:
         if value and name not in self.from_files and len(value) >= SHORTEST_SEARCHED:
             self.confidential.add(value)
         return value or ("" if operator else match[0])
+
+
+def _filled(reference: re.Pattern[str], value_of: Callable[[re.Match[str]], str], text: str, source: str) -> str:
+    """Variables that name each other multiply as nested aliases do, so the size is checked as it grows."""
+    size = 0
+
+    def counted(match: re.Match[str]) -> str:
+        nonlocal size
+        value = value_of(match)
+        size += len(value)
+        TEXT_LIMIT.check(size, source, FILLS_IN)
+        return value
+
+    return reference.sub(counted, text)
 
 
 def with_texts(node: Node, is_text: bool = False) -> Node:
@@ -109,7 +125,7 @@ def parse_dotenv(text: str, source: str) -> dict[str, str]:
     def expanded(match: re.Match[str]) -> str:
         return match[0][1:] if match["escape"] else values.get(match["name"], "") if match["name"] else match[0]
 
-    position = 0
+    position = size = 0
     while (position := certain(SKIPPED.match(text, position)).end()) < len(text):
         if not (entry := ENTRY.match(text, position)):
             cause = f"line {text.count(chr(10), 0, position) + 1} is no variable, so talhelper would ignore the file"
@@ -117,9 +133,11 @@ def parse_dotenv(text: str, source: str) -> dict[str, str]:
         if entry["quote"] == "'":
             value = entry["quoted"].strip("'")
         elif entry["quote"]:
-            value = DOTENV_REFERENCE.sub(expanded, ESCAPE.sub(_unescaped, entry["quoted"].strip('"')))
+            value = _filled(DOTENV_REFERENCE, expanded, ESCAPE.sub(_unescaped, entry["quoted"].strip('"')), source)
         else:
-            value = DOTENV_REFERENCE.sub(expanded, re.sub(r"^(.*)[ \t]#.*$", r"\1", entry["bare"]).strip())
+            value = _filled(DOTENV_REFERENCE, expanded, re.sub(r"^(.*)[ \t]#.*$", r"\1", entry["bare"]).strip(), source)
+        size += len(value)
+        TEXT_LIMIT.check(size, source, FILLS_IN)
         values[entry["name"]], position = value, entry.end()
     return values
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ...._base.downloads import helm_download, talosctl_download, this_platform
 from ...._base.errors import Problem, Refusal, name_some, refuse_if_any
+from ...._base.text import read_file
 from ...._clients.files import is_encrypted, prepare_private, write_if_changed
 from ...._cluster.bootstrap_folder import absent_files, read_bootstrap
 from ...._cluster.context import Context, Result
@@ -38,7 +39,7 @@ class _FilesAtHand(UserFiles):
         try:
             return super().read(path, source)
         except Refusal as refusal:
-            if not (path.is_file() and is_encrypted(path.read_bytes())):
+            if not (path.is_file() and is_encrypted(read_file(path))):
                 raise
             self._listing.unknown.append(f"the images in {source or path}, since {refusal.problems[0].cause}")
             return UserFile("")

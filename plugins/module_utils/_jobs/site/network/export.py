@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from ...._base.errors import Problem, Refusal
+from ...._base.text import text_if_readable
 from ...._base.yaml_text import nest
 from ...._clients.files import PUBLIC, write_if_changed
 from ...._clients.kubernetes import Kubernetes
@@ -61,7 +62,7 @@ def export(session: Session, inputs: ClusterInputs, owner: Ownership | None = No
     texts = wanted_files(session, inputs, owner, None if offline else session.kubernetes)
     wanted = {folder.gitops / name: text for name, text in texts.items()}
     files = filter(Path.is_file, sorted(folder.gitops.glob("*.yaml")))
-    present = {path: path.read_text(errors="replace") for path in files}
+    present = {path: text_if_readable(path) for path in files}
     # The user's own files stay.
     outdated = {path: "" for path, text in present.items() if path not in wanted and text.startswith(HEADER)}
     final = wanted | outdated
