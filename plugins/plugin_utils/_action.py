@@ -6,6 +6,7 @@ Shipping a module costs a second or more for each host. This way the libraries a
 from __future__ import annotations
 
 import contextlib
+import gc
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib import import_module
@@ -26,6 +27,8 @@ from ._orphan import end_with_the_run
 from ._quick_imports import quick_imports
 
 COLLECTION = __name__.rpartition(".plugin_utils.")[0]
+# A task keeps most of what it allocates. At Python's default of 700, it would search that for cycles all the time.
+ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
 # An older ansible-core, and the older Python under it, must get through this file to be told what they lack.
@@ -63,6 +66,7 @@ class TalosAction(ActionBase):  # type: ignore[misc]
             return {"failed": True, "msg": library_message(self.missing_library)}
         end_with_the_run()
         raise_open_file_limit()
+        gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
         _, params = self.validate_argument_spec(argument_spec(self.module))
         with using(self.clock or SYSTEM_CLOCK):
             result = self._run_module(params, task_vars or {})

@@ -47,6 +47,8 @@ NOT_VALID_NOW = re.compile(r"current time ([\dTZ:+-]+) is (?:before|after) ([\dT
 DIFF = re.compile(r"(?:Config )?diff:.*", re.DOTALL)
 LIST_HEADER = re.compile(r"NODE +NAME")
 SHORT_CONTAINER_ID = 12
+# The addresses are one argument, which Linux limits to 128 KiB. That is some 3,200 IPv6 addresses.
+MOST_NODES_IN_A_CALL = 2000
 # A row of `talosctl containers --kubernetes`, whose ID column reads `namespace/pod:container:ID`.
 RUNNING_CONTAINER = re.compile(r" \S+/\S+:\S+:([0-9a-f]{12}) .* CONTAINER_RUNNING *$", re.MULTILINE)
 OLDER_SERVER = re.compile(r"^WARNING: .* is older than client version .*$", re.MULTILINE)
@@ -154,10 +156,16 @@ class TalosApi:
     def get_from_many(
         self, via: str, addresses: Sequence[str], kind: str, resource_id: str | None = None
     ) -> dict[str, list[Resource]]:
-        """Read many nodes in one process, through a control plane. Nodes that did not answer are left out."""
+        """Read many nodes in few processes, through a control plane. Nodes that did not answer are left out."""
+        found: dict[str, list[Resource]] = {}
+        for start in range(0, len(addresses) or 1, MOST_NODES_IN_A_CALL):
+            found |= self._get_through(via, addresses[start : start + MOST_NODES_IN_A_CALL], (kind, resource_id))
+        return found
+
+    def _get_through(self, via: str, addresses: Sequence[str], query: Query) -> dict[str, list[Resource]]:
         # talosctl looks the kind up on the first node, and gives nothing if that one is down.
         nodes = list(dict.fromkeys([via, *addresses]))
-        output = self._run(self.program_for(via), _get(kind, resource_id), via, nodes, timeout=60 + len(nodes))
+        output = self._run(self.program_for(via), _get(*query), via, nodes, timeout=60 + len(nodes))
         found: dict[str, list[Resource]] = {address: [] for address in nodes} if output.code == 0 else {}
         for address, resource in _resources(output.stdout):
             found.setdefault(address, []).append(resource)

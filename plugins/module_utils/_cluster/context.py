@@ -144,7 +144,8 @@ class Context:
         return self.session.cluster.node(self.host)
 
     def in_play(self, session: Session) -> list[Node]:
-        return [node for node in session.cluster.nodes if node.name in self.play_hosts]
+        hosts = set(self.play_hosts)
+        return [node for node in session.cluster.nodes if node.name in hosts]
 
     def require_hosts(self, subject: str, names: Sequence[str], groups: Collection[str] = ()) -> None:
         """A name that matches nothing would make a check pass that looked at no node."""
@@ -160,8 +161,8 @@ class Context:
         named = session.settings.nodes
         self.require_hosts("talos_nodes", named, self.controller.group_names())
         self.require_hosts("nodes", among or ())
-        hosts = self.play_hosts if among is None else among
-        return [node for node in session.cluster.nodes if node.name in hosts and (not named or node.is_among(named))]
+        hosts, names = set(self.play_hosts if among is None else among), set(named)
+        return [node for node in session.cluster.nodes if node.name in hosts and (not names or node.is_among(names))]
 
     def named_targets(self) -> dict[Session, list[Node]]:
         """Return the nodes in `talos_nodes`, for playbooks that must never act on all nodes by default."""
@@ -170,8 +171,8 @@ class Context:
             raise Refusal(Problem("talos_nodes", "it must name the hosts to act on", "Add -e talos_nodes=w1,w2."))
         groups = self.controller.group_names()
         found = {session: self.targets(session) for session in self.sessions if session.settings.nodes}
-        chosen = [node for nodes in found.values() for node in nodes]
-        missing = [name for name in sorted(named) if not any(node.is_among([name]) for node in chosen)]
+        matched = {name for nodes in found.values() for node in nodes for name in (node.name, *node.groups)}
+        missing = sorted(named - matched)
         causes = (f"{name} {'has no' if name in groups else 'is not a'} Talos node in this play" for name in missing)
         refuse_if_any(Problem("talos_nodes", cause, "Check --limit.") for cause in causes)
         return {session: nodes for session, nodes in found.items() if nodes}

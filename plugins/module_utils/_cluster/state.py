@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
-from functools import cache
+from functools import cache, cached_property
 
 from .._base.commands import command
 from .._base.errors import Problem, Refusal, Unreachable, Unreadable, refuse_if_any
 from .._base.parallel import in_parallel
 from .._base.versions import Version
 from .._clients.kubernetes import ApiError
-from .._config.membership import AddressReader
+from .._config.firewall_clients import AddressReader
 from .._config.render import ClusterInputs, NodeInputs
 from .._inventory.cluster import Node
 from .._talos.machine import Access, Machine, Probe
@@ -56,7 +56,11 @@ class ClusterState:
         own = machine.config.kubernetes_versions if machine.config else {}
         entry = None if machine.is_new else self.record.node(node.name)
         booted = replace(machine.booted, added=tuple(entry.extensions)) if entry else machine.booted
-        return NodeInputs(booted, {**oldest_versions(controlplane_configs(self.machines)), **own}, machine.version)
+        return NodeInputs(booted, {**self._controlplane_versions, **own}, machine.version)
+
+    @cached_property
+    def _controlplane_versions(self) -> dict[Component, Version]:
+        return oldest_versions(controlplane_configs(self.machines))
 
 
 def observe_cluster(
@@ -80,7 +84,8 @@ def observe_cluster(
         inputs = ClusterInputs(settings.kube_proxy_mode, settings.kubernetes_version)
         return ClusterState(phase, probes, machines, record_from_inventory(settings), False, inputs)
 
-    wanted = {node: found for node, found in probes.items() if node in nodes or found.access is Access.MEMBER}
+    targets = set(nodes)
+    wanted = {node: found for node, found in probes.items() if node in targets or found.access is Access.MEMBER}
     machines = observe_all(session, wanted)
     configs = controlplane_configs(machines)
     api_is_up = phase is Phase.RUNNING

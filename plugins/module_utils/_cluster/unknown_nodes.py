@@ -51,7 +51,7 @@ def find_unknown_nodes(session: Session, etcd_members: Sequence[EtcdMember] = ()
     # A host that is not on record yet is known by its name or its address.
     newcomers = [node for node in nodes if node_key(node.name) not in entries]
     names |= {short_name(node.hostname) for node in newcomers if node.hostname}
-    addresses = {node.address for node in newcomers}
+    addresses, host_addresses = {node.address for node in newcomers}, {node.address for node in nodes}
 
     registered = {short_name(each["metadata"]["name"]): each for each in session.kubernetes.find(NODE)}
     members = {short_name(each.hostname): each for each in etcd_members or list_members(session)[1] if each.hostname}
@@ -67,7 +67,7 @@ def find_unknown_nodes(session: Session, etcd_members: Sequence[EtcdMember] = ()
         is_controlplane = bool(member) or CONTROL_PLANE_LABEL in dig(resource, "metadata", "labels", default={})
         if addresses.isdisjoint(own):
             host = labels.get(name, node_name)
-            is_shadowed = host in hosts or not address or any(node.address in own for node in nodes)
+            is_shadowed = host in hosts or not address or not host_addresses.isdisjoint(own)
             found = UnknownNode(host, node_name, address, is_controlplane, " and ".join(parts), is_shadowed)
             unknown_nodes.append(found)
     return unknown_nodes

@@ -1,19 +1,27 @@
 """Whether a node's config lets the inventory's other nodes in: through its firewall, and into its pod subnets."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
-from ipaddress import IPv4Interface, IPv6Interface, ip_interface, ip_network
+from ipaddress import ip_network
 
 from .._base.errors import Problem, name_some
 from .._base.yaml_text import Document, dig
 from .._contracts.network import Network
 from .._inventory.cluster import Cluster, Node, parse_ip
-from .._talos.firewall import DEFAULT_ACTION, EVERYWHERE, RULE, Address, Firewall, Port, Subnet
+from .._talos.firewall import DEFAULT_ACTION, EVERYWHERE, RULE, Firewall, Port, Subnet
 from .._talos.links import static_addresses
-from .._talos.machine_config import MachineConfig
+from .._talos.machine_config import MachineConfig, Role
 from . import subnets
+from .firewall_clients import (
+    Access,
+    AddressReader,
+    Refused,
+    held_addresses,
+    refused_clients,
+    unknown_addresses,
+    unlisted_clients,
+)
 from .node_ips import valid_subnets
 from .paths import Findings, Path
 
@@ -22,21 +30,13 @@ TRUSTD = Port(50001, "tcp", "trustd")
 KUBELET = Port(10250, "tcp", "the kubelet")
 ETCD = (Port(2379, "tcp", "etcd's clients"), Port(2380, "tcp", "etcd's peers"))
 KUBESPAN = Port(51820, "udp", "KubeSpan")
-# By IP version, the prefix length within which addresses are taken to be on one network.
-LAN_PREFIX = {4: 24, 6: 64}
-
-# Gives the addresses that a running node holds, each with its prefix length, or None if it cannot be asked.
-AddressReader = Callable[[Node], Sequence[str] | None]
-
-
-def unknown_addresses(node: Node) -> None:
-    return None
 
 
 @dataclass(frozen=True)
 class Need:
     port: Port
-    clients: Sequence[Node]
+    # The role of the nodes that connect to it, or None if all do.
+    clients: Role | None = None
     # The setting that chooses the addresses for this traffic, if the config has one.
     chosen: Sequence[str] = ()
 
@@ -73,7 +73,7 @@ class Membership:
             return
         if not self.cluster.settings.schedule_on_controlplanes:
             yield from (problem for _, problem in self._pod_problems(firewall))
-        if self._kubespan and firewall.blocks_by_default and self._shut_out(firewall, Need(KUBESPAN, self._peers)):
+        if self._kubespan and firewall.blocks_by_default and self._shut_out(firewall, Need(KUBESPAN)):
             cause = f"it closes {KUBESPAN}, so two such nodes connect only when both happen to dial at the same time"
             yield Problem("the firewall", cause, f"Open that port to the other nodes with a {RULE}.")
         if ports := ", ".join(str(need.port) for need in self._needs(firewall) if self._is_in_doubt(firewall, need)):
@@ -81,9 +81,8 @@ class Membership:
             remedy = "Unless they talk over a network that the rules admit, add their addresses to the rules."
             yield Problem("the firewall", cause, remedy)
 
-    @property
-    def _peers(self) -> list[Node]:
-        return [node for node in self.cluster.nodes if node.name != self.node.name]
+    def _has_peer(self, nodes: Sequence[Node]) -> bool:
+        return any(node.name != self.node.name for node in nodes)
 
     @property
     def _api_server(self) -> Port:
@@ -97,34 +96,32 @@ class Membership:
     def _needs(self, firewall: Firewall) -> Iterator[Need]:
         # Talos accepts all that arrives through KubeSpan. With `block`, it also accepts the replies to its own packets.
         if kubespan := self._kubespan:
-            tunnel = Need(KUBESPAN, self._peers)
+            tunnel = Need(KUBESPAN)
             if firewall.blocks_by_default or not self._shut_out(firewall, tunnel):
                 return
             if not kubespan.get("allowDownPeerBypass"):
                 yield tunnel
                 return
-        controlplanes = [node for node in self._peers if node.is_controlplane]
-        yield Need(APID, controlplanes)
-        yield Need(KUBELET, controlplanes, valid_subnets(self.config))
+        yield Need(APID, "controlplane")
+        yield Need(KUBELET, "controlplane", valid_subnets(self.config))
         if self.node.is_controlplane:
-            yield Need(TRUSTD, self.cluster.workers)
-            yield Need(self._api_server, self._peers)
-            yield from (Need(port, controlplanes, self._etcd_subnets) for port in ETCD)
+            yield Need(TRUSTD, "worker")
+            yield Need(self._api_server)
+            yield from (Need(port, "controlplane", self._etcd_subnets) for port in ETCD)
         controlplane = self.config if self.node.is_controlplane else self.controlplane
-        yield from (Need(port, self._peers) for port in self.network.peer_ports(self.cluster, controlplane))
+        yield from (Need(port) for port in self.network.peer_ports(self.cluster, controlplane))
 
     def _need_problems(self, firewall: Firewall, need: Need) -> Findings:
-        if not need.clients:
+        if not self._has_peer(self._access(firewall, need).clients):
             return
         if not firewall.admits_anybody(need.port):
             yield _closed(firewall, need.port, "the other nodes")
         elif chosen := self._chosen_elsewhere(need):
             if not any(firewall.admits_part_of(need.port, subnet) for subnet in chosen):
                 yield _closed(firewall, need.port, f"the other nodes in {', '.join(map(str, chosen))}")
-        elif clients := [each for each in self._shut_out(firewall, need) if self._is_certain(firewall, need, each)]:
-            path, problem = _closed(
-                firewall, need.port, name_some([f"{each.name} ({each.address})" for each in clients])
-            )
+        elif self._has_peer(certain := self._refused(firewall, need).certain):
+            clients = [f"{each.name} ({each.address})" for each in certain if each.name != self.node.name]
+            path, problem = _closed(firewall, need.port, name_some(clients))
             remedy = f"{problem.remedy} If the nodes use another network, name it in the kubelet's nodeIP.validSubnets."
             yield path, replace(problem, remedy=remedy)
 
@@ -136,47 +133,31 @@ class Membership:
     def _is_in_doubt(self, firewall: Firewall, need: Need) -> bool:
         if self._chosen_elsewhere(need):
             return False
-        return not all(self._is_certain(firewall, need, client) for client in self._shut_out(firewall, need))
+        return self._has_peer(self._refused(firewall, need).doubtful)
 
-    def _is_certain(self, firewall: Firewall, need: Need, client: Node) -> bool:
-        """A client that cannot be asked may be on any other network that the firewall admits, for example by DHCP."""
-        address = parse_ip(client.address)
-        if address is None or self.addresses_of(client) is not None:
-            return True
-        lan = ip_network(f"{address}/{LAN_PREFIX[address.version]}", strict=False)
-        # An entry for another node's own address cannot be meant for this client.
-        return not firewall.without(self._node_addresses).admits_outside(need.port, lan)
+    def _shut_out(self, firewall: Firewall, need: Need) -> bool:
+        refused = self._refused(firewall, need)
+        return self._has_peer(refused.certain) or self._has_peer(refused.doubtful)
 
-    @cached_property
-    def _node_addresses(self) -> set[Subnet]:
-        return set(_included([node.address for node in self.cluster.nodes]))
+    def _access(self, firewall: Firewall, need: Need) -> Access:
+        return Access(self.cluster, need.clients, firewall, need.port)
 
-    def _shut_out(self, firewall: Firewall, need: Need) -> list[Node]:
-        """Return the clients that the firewall refuses at every address which they are known to come from."""
-        own, named = parse_ip(self.node.address), self._networks
+    def _refused(self, firewall: Firewall, need: Need) -> Refused:
+        access = self._access(firewall, need)
+        if not self._has_peer(unlisted_clients(access)):
+            return Refused()
+        named = self._other_open_networks(access, self._networks)
+        if not self._has_peer(unlisted_clients(access, named)):
+            return Refused()
+        inner = (*subnets.pod_ranges(self.config).subnets, *subnets.service_ranges(self.config).subnets)
+        held = [each.network for each in held_addresses(self.addresses_of, self.node, inner)]
+        return refused_clients(access, named, self._other_open_networks(access, held), inner, self.addresses_of)
 
-        def is_admitted_on(networks: Sequence[Subnet], address: Address) -> bool:
-            others = (subnet for subnet in networks if not (own and own in subnet) and address not in subnet)
-            return any(firewall.admits_part_of(need.port, subnet) for subnet in others)
-
-        def is_admitted(client: Node) -> bool:
-            address = parse_ip(client.address)
-            # A run that works offline does not resolve names.
-            if address is None:
-                return firewall.admits_anybody(need.port)
-            if firewall.admits(need.port, address) or is_admitted_on(named, address):
-                return True
-            if self.addresses_of(client) is None:
-                return is_admitted_on([each.network for each in self._held_by(self.node, address.version)], address)
-            return any(firewall.admits(need.port, each.ip) for each in self._held_by(client, address.version))
-
-        return [client for client in need.clients if not is_admitted(client)]
-
-    def _held_by(self, node: Node, family: int) -> list[IPv4Interface | IPv6Interface]:
-        """Return the node's addresses of that family, without those that the CNI and kube-proxy give it."""
-        inner = [*subnets.pod_ranges(self.config).subnets, *subnets.service_ranges(self.config).subnets]
-        held = map(ip_interface, self.addresses_of(node) or ())
-        return [each for each in held if each.version == family and not any(each.ip in subnet for subnet in inner)]
+    def _other_open_networks(self, access: Access, networks: Sequence[Subnet]) -> frozenset[Subnet]:
+        """Return those that are not the network of the node's ansible_host, and that the firewall admits in part."""
+        own = parse_ip(self.node.address)
+        others = (subnet for subnet in networks if not (own and own in subnet))
+        return frozenset(subnet for subnet in others if access.firewall.admits_part_of(access.port, subnet))
 
     @property
     def _networks(self) -> list[Subnet]:

@@ -15,6 +15,7 @@ from .._base import yaml_text
 from .._base.errors import Problem, Refusal
 from .patches.nodes import load_within_limits
 from .paths import Item, Path
+from .secret_index import SecretIndex
 from .secret_values import SHORTEST_SEARCHED, is_common, looks_generated, named_values
 
 HIDDEN = "<redacted>"
@@ -193,9 +194,10 @@ class Redactor:
 
     def __init__(self) -> None:
         # In each form in which they are searched for.
-        self._secrets: set[str] = set()
-        # What came from Vault or SOPS, by its variable or file: each value with the key that it stands under.
-        self._encrypted: dict[str, set[tuple[str, str]]] = {}
+        self._secrets = SecretIndex()
+        # The variables and files from Vault or SOPS that hold a value: under any key, and under one key.
+        self._sources: dict[str, set[str]] = {}
+        self._sources_by_key: dict[tuple[str, str], set[str]] = {}
         self._inline: set[str] = set()
         # The secrets as they are, for a stricter search than this one's.
         self.known: set[str] = set()
@@ -203,49 +205,55 @@ class Redactor:
 
     def exempt(self, names: Iterable[str]) -> None:
         """Host names and paths steer the playbook, so they stay whole even if a Secret happens to hold one."""
-        self._public += "".join(f"{name}\0" for name in names)
-        self._secrets -= {secret for secret in tuple(self._secrets) if secret in self._public}
+        added = "".join(f"{name}\0" for name in names)
+        self._public += added
+        self._secrets.discard(self._secrets.found_in(added))
 
     def learn(self, document: Any) -> None:
         """Learn the values that are secret by their name or place."""
         self.learn_values(secrets_in(document))
 
     def learn_values(self, values: Iterable[str]) -> None:
-        for value in values:
-            if len(value.strip()) >= SHORTEST_SEARCHED and value.strip() not in self._public:
-                self._secrets.update(quoted_forms(value.strip()))
-                self._secrets.add(b64encode(value.strip().encode(errors="replace")).decode())
-                self.known.add(value.strip())
+        for value in map(str.strip, values):
+            if value in self.known and value in self._secrets:
+                continue
+            if len(value) >= SHORTEST_SEARCHED and value not in self._public:
+                self._secrets.add([*quoted_forms(value), b64encode(value.encode(errors="replace")).decode()])
+                self.known.add(value)
 
     def learn_encrypted(self, source: str, values: Iterable[tuple[str, str]]) -> None:
         """Learn values from Vault or SOPS, each with its key. A common word is masked only in quotes."""
-        known = self._encrypted.setdefault(source, set())
-        for key, value in set(values) - known:
+        for key, value in set(values):
+            if source in self._sources_by_key.get((key, value), ()):
+                continue
             if not is_common(value):
                 self.learn_values([value])
             elif len(value) >= SHORTEST_SEARCHED and value not in self._public:
-                self._secrets.add(f'"{value}"')
-                self._secrets.add(f"`{value}`")
+                self._secrets.add([f'"{value}"', f"`{value}`"])
+            self._sources.setdefault(value, set()).add(source)
             # This comes last, or another thread could skip the value and print it before it is masked.
-            known.add((key, value))
+            self._sources_by_key.setdefault((key, value), set()).add(source)
 
     def encrypted_values_in(self, data: Any) -> frozenset[str]:
         """Return the values of a document that came from Vault or SOPS, or contain one that did."""
-        known = {pair for pairs in tuple(self._encrypted.values()) for pair in tuple(pairs)}
+        known = self._sources_by_key
         if not known:
             return frozenset()
-        searched = {value for _, value in known if value in self._secrets}
         return frozenset(
             value
             for key, value in named_values(data)
             # A variable that is a single value has no key.
-            if (key, value) in known or ("", value) in known or any(secret in value for secret in searched)
+            if (key, value) in known or ("", value) in known or self._encrypted_within(value)
         )
+
+    def _encrypted_within(self, text: str) -> list[str]:
+        return [secret for secret in self._secrets.found_in(text) if secret in self._sources]
 
     def learn_inline(self, values: Iterable[str]) -> None:
         """Learn values that were encrypted one by one, and so are secret however common they look."""
-        self._inline.update(values)
-        self.known.update(self._inline)
+        for value in values:
+            self._inline.add(value)
+            self.known.add(value)
 
     def source_of(self, text: str, is_input: Callable[[str], bool], key: str = "") -> str | None:
         """Return the encrypted variable or file that this text reveals, among those that `is_input` accepts.
@@ -253,18 +261,17 @@ class Redactor:
         A common value counts only under the key that it came with, if that names a secret or the value is inline.
         """
         counts_if_common = text in self._inline or _is_secret_name(key) or bool(CODE_NAME.search(key))
-        for source, values in sorted(self._encrypted.items()):
-            if not is_input(source):
-                continue
-            if counts_if_common and (key, text) in values and text not in ("True", "False"):
-                return source
-            if any(value in self._secrets and _hide(value, text) != text for _, value in tuple(values)):
-                return source
-        return None
+        sources: set[str] = set()
+        if counts_if_common and text not in ("True", "False"):
+            sources.update(self._sources_by_key.get((key, text), ()))
+        for value in self._encrypted_within(text):
+            if _hide(value, text) != text:
+                sources.update(self._sources[value])
+        return min(filter(is_input, sources), default=None)
 
     def has_generated_secret(self, text: str) -> bool:
         """A name or URL that a Secret also holds does not count."""
-        return any(secret in text and looks_generated(secret) for secret in tuple(self._secrets))
+        return any(map(looks_generated, self._secrets.found_in(text)))
 
     def mask(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -273,11 +280,10 @@ class Redactor:
             return [self.mask(item) for item in value]
         if not isinstance(value, str):
             return value
-        secrets = tuple(self._secrets)
-        for secret in sorted((secret for secret in secrets if secret in value), key=len, reverse=True):
+        for secret in sorted(self._secrets.found_in(value), key=len, reverse=True):
             value = _hide(secret, value)
         if "..." in value:
-            for secret in secrets:
+            for secret in self._secrets.begun_in(value):
                 value = _hide_beginning(secret, value)
         return REPLACED_SECRET.sub(rf"\1{HIDDEN}\2", mask_patterns(value))
 

@@ -21,9 +21,10 @@ from .._talos.bundle import Bundle
 from .._talos.image import BootedImage, InstallerImage
 from .._talos.machine_config import COMPONENTS, MAIN, Component, MachineConfig, Role, image_version, retagged
 from . import paths, safety
+from .firewall_clients import AddressReader, unknown_addresses
 from .image_choice import choose_image
 from .kubernetes.manifests import Manifests
-from .membership import AddressReader, Membership, unknown_addresses
+from .membership import Membership
 from .patches import lint as patch_lint
 from .patches.bundle_references import resolved
 from .patches.files import PatchFiles

@@ -3,7 +3,7 @@
 import ipaddress
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from os.path import lexists
 from pathlib import Path
 
@@ -156,11 +156,11 @@ class Cluster:
     def gitops_path(self) -> str:
         return self.settings.gitops_path or f"clusters/{self.name}/gitops"
 
-    @property
+    @cached_property
     def controlplanes(self) -> list[Node]:
         return [node for node in self.nodes if node.is_controlplane]
 
-    @property
+    @cached_property
     def workers(self) -> list[Node]:
         return [node for node in self.nodes if not node.is_controlplane]
 
@@ -168,12 +168,14 @@ class Cluster:
     def bootstrap_node(self) -> Node:
         return self.node(self.settings.bootstrap_host or min(node.name for node in self.controlplanes))
 
+    @cached_property
+    def _by_name(self) -> dict[str, Node]:
+        return {node.name: node for node in self.nodes}
+
     def node(self, name: str) -> Node:
-        for node in self.nodes:
-            if node.name == name:
-                return node
-        names = [node.name for node in self.nodes]
-        raise Refusal(Problem(name, f"cluster {self.name} has no such host", did_you_mean(name, names)))
+        if name not in self._by_name:
+            raise Refusal(Problem(name, f"cluster {self.name} has no such host", did_you_mean(name, self._by_name)))
+        return self._by_name[name]
 
     def allows(self, override: Override) -> bool:
         return override in self.settings.allow

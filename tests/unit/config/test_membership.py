@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._config.membership import Membership, unknown_addresses
+from ansible_collections.bronze.talos.plugins.module_utils._config.firewall_clients import unknown_addresses
+from ansible_collections.bronze.talos.plugins.module_utils._config.membership import Membership
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from support.firewalls import ANYWHERE, BLOCK, LAN, recommended, rule
 from support.offline import PaperCluster

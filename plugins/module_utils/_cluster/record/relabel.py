@@ -30,14 +30,19 @@ def relabel(
     moves = list(_merge_twins(record, nodes, listed))
     in_use = {key: entry for key, entry in record.nodes.items() if entry.state != "removed"}
     has_orphans = not listed.issuperset(in_use)
+    # Moving an entry changes neither, so most new hosts are settled without a search.
+    names, uuids = {short_name(each.node_name) for each in in_use.values()}, {each.uuid for each in in_use.values()}
     for node in nodes:
         key = node_key(node.name)
         own = in_use.get(key)
         if own and (not node.hostname or _is_named_for(own, node)):
             continue
-        if not own and not has_orphans and not any(_is_named_for(entry, node) for entry in in_use.values()):
+        has_namesake = node.hostname is not None and short_name(node.hostname) in names
+        if not own and not has_orphans and not has_namesake:
             continue
-        if (source := _source(in_use, node, listed, look(node))) and source != key:
+        hardware = look(node)
+        is_on_record = hardware.uuid in uuids if hardware else has_namesake
+        if is_on_record and (source := _source(in_use, node, listed, hardware)) and source != key:
             for entries in (record.nodes, in_use):
                 _swap(entries, source, key, keeps_removed=source in listed)
             moves.append((source, key))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from os.path import lexists
 from pathlib import Path
 
@@ -23,6 +24,8 @@ PATCH_SUFFIXES = (".yaml", ".yml", ".json", ".j2")
 MISNAMED = re.compile(r"\.(?:(?:ya?ml|json)\.txt|jinja2?|te?mpl|tpl|patch)$", re.IGNORECASE)
 EDITOR_PREFIXES = (".", "#", "~")
 KEPT_DEFAULTS = "kept_defaults"
+# Each suggestion compares a name with the whole inventory, and many folders without a host are no typing errors.
+MOST_SUGGESTIONS = 10
 
 HEADER = "#jinja2:"
 STRIPPING_HEADER = f"{HEADER} lstrip_blocks: True"
@@ -44,6 +47,9 @@ class PatchFiles:
         self._contents: dict[Path, UserFile] = {}
         self._drafts: set[Path] = set()
         self._parsed: dict[tuple[Origin, str], list[Patch]] = {}
+        self._host_patches = self._folder.host_patches
+        self._group_layers = cache(self._layers_of_groups)
+        self._source = cache(self._relative_path)
 
     def for_node(self, node: Node) -> list[Patch]:
         patches: list[Patch] = []
@@ -62,8 +68,10 @@ class PatchFiles:
         return {path: layer for folder, layer in self._layers(node).items() for path in self._files_in(folder)}
 
     def _layers(self, node: Node) -> dict[Path, str]:
-        groups = {self._folder.group_patches / group: f"group {group}" for group in node.groups}
-        return {**groups, self._folder.host_patches / node.name: "host"}
+        return {**self._group_layers(node.groups), self._host_patches / node.name: "host"}
+
+    def _layers_of_groups(self, groups: tuple[str, ...]) -> dict[Path, str]:
+        return {self._folder.group_patches / group: f"group {group}" for group in groups}
 
     def absent_files(self, node: Node) -> Iterator[Problem]:
         """Report the patches that Git ignores and this checkout lacks. The node would lose their settings."""
@@ -116,18 +124,29 @@ class PatchFiles:
             for path in sorted(path for path in shown if MISNAMED.search(path.name)):
                 remedy = f"Its name must end in one of {', '.join(PATCH_SUFFIXES)}."
                 yield Problem(self._source(path), "this file is not applied", remedy), False
+            orphans = []
             for path in sorted(root.glob("*")):
                 if _is_patch(path):
                     remedy = f"Move it to {root.name}/<{kind}>/."
                     yield Problem(self._source(path), f"it is outside any {kind}'s folder", remedy), True
                 elif path.name not in names and self._files_in(path):
-                    # `wokers` is near `talos_worker` only once the prefix is set aside.
-                    suggestion = did_you_mean(path.name, names) or did_you_mean(f"talos_{path.name}", ROLE_GROUPS)
-                    cause = f"the inventory has no such {kind}, so these patches are not applied"
-                    yield Problem(self._source(path), cause, suggestion), bool(nearest(path.name, names, likeness=1))
+                    orphans.append(path)
+            yield from self._orphan_problems(orphans, kind, names)
         if replaced := [self._source(path) for path in self._replaced_files()]:
             cause = "a newer form of each stands beside it, and under this contract only that is applied"
             yield Problem(name_some(replaced), cause, "Delete the old forms once the cluster has moved."), False
+
+    def _orphan_problems(self, folders: list[Path], kind: str, names: set[str]) -> Iterator[tuple[Problem, bool]]:
+        by_lower_case = {name.lower(): name for name in names}
+        cause = f"the inventory has no such {kind}, so these patches are not applied"
+        for number, folder in enumerate(folders):
+            suggestion = ""
+            if meant := by_lower_case.get(folder.name.strip().lower()):
+                suggestion = f"Did you mean {meant}?"
+            elif number < MOST_SUGGESTIONS:
+                # `wokers` is near `talos_worker` only once the prefix is set aside.
+                suggestion = did_you_mean(folder.name, names) or did_you_mean(f"talos_{folder.name}", ROLE_GROUPS)
+            yield Problem(self._source(folder), cause, suggestion), bool(meant)
 
     def _replaced_files(self) -> Iterator[Path]:
         for path in self.all_files():
@@ -136,18 +155,20 @@ class PatchFiles:
 
     def _files_in(self, folder: Path) -> list[Path]:
         if folder not in self._listings:
-            found = [] if self._is_other_case(folder) else [path for path in folder.rglob("*") if _is_patch(path)]
+            found = [path for path in folder.rglob("*") if _is_patch(path)] if self._exists(folder) else []
             found += (path for path in self._drafts if path.is_relative_to(folder))
             shown = (path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
             self._listings[folder] = variants.in_force(shown, self._settings.config_contract)
         return self._listings[folder]
 
-    def _is_other_case(self, folder: Path) -> bool:
+    def _exists(self, folder: Path) -> bool:
         """macOS opens `web` under the name `Web`, which would give one group the patches of another."""
+        if not folder.is_dir():
+            return False
         if folder.parent not in self._names:
             self._names[folder.parent] = {path.name for path in folder.parent.glob("*")}
         names = self._names[folder.parent]
-        return folder.name not in names and folder.name.lower() in map(str.lower, names)
+        return folder.name in names or folder.name.lower() not in map(str.lower, names)
 
     def load(self, node: Node, layer: str, path: Path) -> list[Patch]:
         origin = self._origin(layer, path)
@@ -188,7 +209,7 @@ class PatchFiles:
                 self._controller.warn(str(warning))
         return self._parsed[origin, rendered]
 
-    def _source(self, path: Path) -> str:
+    def _relative_path(self, path: Path) -> str:
         return str(path.relative_to(self._folder.root))
 
 

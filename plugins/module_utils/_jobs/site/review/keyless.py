@@ -75,7 +75,7 @@ def check(context: Context, cluster: Cluster, bundles: dict[str, Bundle], kubern
     session.bundle = bundles[cluster.name]
     session.patch_files = patch_files
     try:
-        renders = render_offline(session, [node for node in cluster.nodes if node.name in context.play_hosts])
+        renders = render_offline(session, context.in_play(session))
     except Refusal as refusal:
         remedy = "If a plain patch is only valid with one of them, move what it needs into the encrypted one."
         hints = [Problem(name_some(sorted(checked.sealed)), "it is encrypted, and was left out", remedy)]
