@@ -149,6 +149,15 @@ def test_alike_nodes_share_a_patching_and_each_config_is_validated_once(fleet):
     assert all(len(line) == 32 and int(line, 16) for line in remembered.read_text().splitlines())
 
 
+def test_hosts_with_files_of_their_own_share_a_patching_too(fleet):
+    for number in range(10):
+        fleet.write(f"host_patches/n{number}/names.yaml", f"machine: {{certSANs: [name{number}]}}")
+    assert render(fleet)[0] == 2 + 2
+    together = fleet.config("n7")
+    assert together.main["machine"]["certSANs"] == ["name7"]
+    assert fleet.render("n7") == together
+
+
 def test_a_value_that_only_one_node_has_wrong_is_blamed_on_its_patch_each_time(fleet):
     for number in range(10):
         fleet.set(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from os.path import lexists
@@ -47,6 +47,7 @@ class PatchFiles:
         self._contents: dict[Path, UserFile] = {}
         self._drafts: set[Path] = set()
         self._parsed: dict[tuple[Origin, str], list[Patch]] = {}
+        self._refusals: dict[Path, list[Problem]] = {}
         self._host_patches = self._folder.host_patches
         self._group_layers = cache(self._layers_of_groups)
         self._source = cache(self._relative_path)
@@ -108,6 +109,7 @@ class PatchFiles:
         self._listings.clear()
         self._names.clear()
         self._absent.clear()
+        self._refusals.clear()
 
     def unused(self) -> Iterator[tuple[Problem, bool]]:
         """Yield the patches that no host gets, each with whether that is surely a mistake."""
@@ -183,7 +185,8 @@ class PatchFiles:
         if path not in self._contents:
             if not path.exists():
                 raise Refusal(Problem(source, "it is a link to a file that does not exist"))
-            self._contents[path] = self._files.read(path, source)
+            with self._refusing_once(path):
+                self._contents[path] = self._files.read(path, source)
             if ".sops" in path.suffixes and not self._contents[path].ciphertext:
                 self._controller.warn(str(Problem(source, "in spite of its name, SOPS has not encrypted it")))
         return self._contents[path]
@@ -194,8 +197,19 @@ class PatchFiles:
     def _parse(self, origin: Origin, path: Path) -> list[Patch]:
         text = self.read(path).text
         if (origin, text) not in self._parsed:
-            self._parsed[origin, text] = parse_patches(origin, text)
+            with self._refusing_once(path):
+                self._parsed[origin, text] = parse_patches(origin, text)
         return self._parsed[origin, text]
+
+    @contextmanager
+    def _refusing_once(self, path: Path) -> Iterator[None]:
+        """Reaching a limit can take seconds, so the other nodes get the first one's refusal."""
+        refuse_if_any(self._refusals.get(path, ()))
+        try:
+            yield
+        except Refusal as refusal:
+            self._refusals[path] = refusal.problems
+            raise
 
     def _from_template(self, node: Node, origin: Origin, path: Path) -> list[Patch]:
         def render(text: str) -> str:

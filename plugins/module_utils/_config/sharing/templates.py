@@ -50,7 +50,8 @@ def find_templates(variants: Collection[Patches], base: str) -> dict[Patches, Fi
     """Find a template for the patches that enough nodes share. `base` is the config that they apply to."""
     alike: dict[Any, list[Patches]] = defaultdict(list)
     for patches in variants:
-        alike[tuple((patch.origin, _pieces(patch.text)[::2]) for patch in patches)].append(patches)
+        # Only the texts count, so hosts with files of their own share a merge too.
+        alike[tuple(_pieces(patch.text)[::2] for patch in patches)].append(patches)
     fillings: dict[Patches, Filling] = {}
     for group in (group for group in alike.values() if len(group) >= FEWEST_USERS):
         fillings |= _mark_group(group, base)
