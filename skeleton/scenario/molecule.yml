@@ -1,6 +1,6 @@
 ---
 # `molecule test` builds this project's cluster on simulated machines, in a copy and with no network.
-# It needs Linux and the `lab` command; see docs/rehearsal.md of bronze.talos.
+# It needs Linux and the `lab` command; see docs/guides/rehearse.md of bronze.talos.
 prerun: false
 dependency:
   name: galaxy
