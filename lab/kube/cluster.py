@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from lab.kube import csi, drain
 from lab.kube.api import ApiError
@@ -287,4 +288,6 @@ class KubernetesCluster:
 def _serving_names(host: Host) -> list[str]:
     if host.role != "controlplane":
         return []
-    return [host.address, *host.addresses, *Config(host.documents).cluster("apiServer", "certSANs", default=[])]
+    config = Config(host.documents)
+    endpoint = urlsplit(config.endpoint).hostname or host.address
+    return [host.address, *host.addresses, endpoint, *config.cluster("apiServer", "certSANs", default=[])]
