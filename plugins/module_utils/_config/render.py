@@ -208,15 +208,16 @@ class Renderer:
         accepted: Mapping[Node, MachineConfig],
     ) -> tuple[dict[Node, Rendered], list[Problem]]:
         contract, roles = self._cluster.settings.config_contract, {recipe.role for recipe in sharers}
-        bases = in_parallel(lambda role: self._base(talosctl, role, contract), roles, CPU_WORKERS)
-        merges = {
-            role: Merges(talosctl, base, {recipe.patches for recipe in sharers if recipe.role == role})
-            for role, base in bases.items()
-        }
+
+        def prepare(role: Role) -> Merges:
+            variants = {recipe.patches for recipe in sharers if recipe.role == role}
+            return Merges(talosctl, self._base(talosctl, role, contract), variants)
+
+        merges = in_parallel(prepare, roles, CPU_WORKERS)
         verdicts, problems = self._verdicts(talosctl.version), list[Problem]()
 
         def build(recipe: Recipe) -> dict[Node, Rendered]:
-            base, nodes = bases[recipe.role], sharers[recipe]
+            base, nodes = merges[recipe.role].base, sharers[recipe]
             with collecting(problems, *(node.name for node in nodes)):
                 merged = merges[recipe.role].quick(recipe.patches) or merge(talosctl, base, recipe.patches)
                 shared = merge(talosctl, merged, list(self._version_patches(recipe, merged)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Annotated, Any, Literal, TypeVar, cast
 
-from pydantic import Field, ValidationError, create_model
+from pydantic import ValidationError, create_model
 from pydantic_core import ErrorDetails
 
 from .._base.errors import Problem, Refusal
@@ -88,8 +88,7 @@ def build_schema(
 ) -> Schema:
     """Add the presets' groups to the settings. `needs_disk` has an entry for each storage preset."""
     choices: Any = Literal[tuple(sorted(needs_disk))]
-    description = StorageVariables.model_fields["storage_preset"].description
-    storage_preset: Any = (Annotated[choices, AnyCase] | None, Field(default=None, description=description))
+    storage_preset: Any = (Annotated[choices, AnyCase] | None, None)
     cluster = _combine(ClusterSettings, cluster_groups)
     node = _combine(NodeSettings, node_groups, storage_preset=storage_preset)
     return Schema(cluster, node, {name for name, needs in needs_disk.items() if needs})

@@ -148,7 +148,7 @@ def _pieces(text: str) -> tuple[str, ...]:
 
 class Merges:
     def __init__(self, talosctl: Talosctl, base: MachineConfig, variants: Collection[Patches]) -> None:
-        self._talosctl, self._base = talosctl, base
+        self._talosctl, self.base = talosctl, base
         self._fillings = find_templates(variants, base.text)
         samples = {filling.template: patches for patches, filling in self._fillings.items()}
         merged = in_parallel(self._merged_template, samples.values(), CPU_WORKERS)
@@ -165,7 +165,7 @@ class Merges:
         filling = self._fillings[sample]
         marked = [replace(patch, text=text) for patch, text in zip(sample, filling.template, strict=True)]
         with suppress(Refusal):
-            text = merge(self._talosctl, self._base, marked).text
-            if filling.fill(text) == merge(self._talosctl, self._base, sample).text:
+            text = merge(self._talosctl, self.base, marked).text
+            if filling.fill(text) == merge(self._talosctl, self.base, sample).text:
                 return text
         return None

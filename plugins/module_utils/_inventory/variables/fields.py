@@ -29,14 +29,16 @@ REMOTE_LOCATION = re.compile(r".*://|[^/:]*:(?!\d\d)")
 
 
 class Variables(BaseModel):
-    """Each field is the inventory variable of its name with `talos_` in front."""
+    """Each field is the inventory variable of its name with `talos_` in front.
+
+    The docstring under a field is its description. Only tools/generate.py reads those, since that is slow.
+    """
 
     model_config = ConfigDict(
         alias_generator=lambda name: PREFIX + name,
         frozen=True,
         defer_build=True,
         hide_input_in_errors=True,
-        use_attribute_docstrings=True,
     )
 
     @classmethod
