@@ -73,7 +73,8 @@ class Site:
         self._servers_secrets: object = None
         self._restart: asyncio.Task[None] | None = None
         self._starting: set[Machine] = set()
-        self._last_found: dict[str, list[Machine]] = {}
+        # By address or hostname, the machine that has last answered there.
+        self.last_found: dict[str, list[Machine]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
     def machine(self, name: str) -> Machine:
@@ -84,9 +85,9 @@ class Site:
 
     def answering_at(self, host: str) -> Machine | None:
         """By address or hostname. The last one found is tried first, or a read of every node would be quadratic."""
-        for machine in chain(self._last_found.get(host, ()), self.machines):
+        for machine in chain(self.last_found.get(host, ()), self.machines):
             if machine.answers and (host in machine.addresses or host == machine.hostname):
-                self._last_found[host] = [machine]
+                self.last_found[host] = [machine]
                 return machine
         return None
 

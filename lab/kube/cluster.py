@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from lab.kube import csi, drain
-from lab.kube.api import ApiError
+from lab.kube.api import Api, ApiError
 from lab.kube.argocd.controller import ArgoCD, announce_push
 from lab.kube.argocd.real import RealArgoCD
 from lab.kube.cilium import Operator
@@ -185,6 +185,12 @@ class KubernetesCluster:
 
     async def accepts_token(self, token: str) -> bool:
         return self._running is not None and await self._running.servers.accepts_token(token)
+
+    async def stop_controllers(self) -> Api:
+        """Stop the kubelets and controllers of a lab in memory, and return the API, which keeps answering."""
+        await self._started().runtime.close()
+        await self._memory().stop()
+        return self._memory().api
 
     async def stop(self) -> None:
         self._running = None
