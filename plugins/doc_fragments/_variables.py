@@ -13,8 +13,8 @@ notes:
   - >-
     C(talos_endpoint) (str, required): URL of the Kubernetes API, with its port: a VIP, a load balancer or a DNS name.
   - >-
-    C(talos_config_contract) (required): The Talos minor version whose config defaults and layout are used. A running
-    cluster moves to a later one only with C(talos_confirm_contract).
+    C(talos_config_contract) (required): The Talos minor version whose config defaults and layout the cluster uses. To
+    move a running cluster to a later version, also set C(talos_confirm_contract).
   - >-
     C(talos_kubernetes_version) (str, required): The Kubernetes version. A running cluster moves to it only through the
     upgrade playbook.
@@ -29,29 +29,29 @@ notes:
     C(talos_secrets): The secrets bundle as text or a mapping, from any lookup. By default C(secrets.yaml) in the
     cluster folder, or else C(secrets.sops.yaml).
   - >-
-    C(talos_schedule_on_controlplanes) (bool): Run workloads on control planes. False by default, but it must be stated
-    when there are no workers.
+    C(talos_schedule_on_controlplanes) (bool): Run workloads on control planes. False by default, but you must set it if
+    there are no workers.
   - >-
     C(talos_image_factory) (str, default C(https://factory.talos.dev)): The Image Factory that builds installer images.
   - >-
     C(talos_proxy) (str): An C(http://) or C(socks5://) proxy for every connection to the nodes and the Kubernetes API,
     such as the one that C(ssh -D) opens. It may hold C(user:password@). Downloads follow C(https_proxy) instead.
   - >-
-    C(talos_hostname): The hostname. By default the inventory name; left to Talos when that is an IP address, or with
-    C(false).
+    C(talos_hostname): The hostname. By default the inventory name. Talos chooses the hostname if this is C(false), or
+    if the inventory name is an IP address.
   - >-
     C(talos_maintenance_address) (str): Where the node answers until its config gives it C(ansible_host), such as its
     DHCP address.
   - >-
-    C(talos_cni) (str, default C(cilium)): The CNI preset. Fixed when the cluster is created, but for
+    C(talos_cni) (str, default C(cilium)): The CNI preset. After the cluster is created, you can change it only with
     C(talos_confirm_cni). Choices: C(cilium), C(flannel), C(custom), C(unmanaged).
   - >-
     C(talos_talosconfig) (str): A talosconfig to use instead of the secrets bundle: its path or its text.
   - >-
     C(talos_kubeconfig) (str): A kubeconfig to use instead of the secrets bundle: its path or its text.
   - >-
-    C(talos_talosctl) (default C(auto)): With C(auto), each node gets a talosctl that fits it, from C(PATH), the cache
-    or one verified download. A path names the one talosctl to use for everything.
+    C(talos_talosctl) (default C(auto)): With C(auto), the playbooks choose a talosctl for each node's version, from
+    C(PATH), the cache or a verified download. With a path, they use that talosctl for everything.
   - >-
     C(talos_talosctl_repo) (str, default C(https://github.com/siderolabs/talos/releases/download)): Where talosctl is
     downloaded from. A mirror needs C(VERSION/talosctl-OS-ARCH) and C(VERSION/sha256sum.txt).
@@ -59,8 +59,8 @@ notes:
     C(talos_helm_repo) (str, default C(https://get.helm.sh)): Where helm is downloaded from if C(PATH) has none. A
     mirror needs C(helm-VERSION-OS-ARCH.tar.gz) and its C(.sha256sum) file.
   - >-
-    C(talos_lock_timeout) (int, default C(300)): Seconds after which the Lease of a job that has stopped renewing it
-    expires.
+    C(talos_lock_timeout) (int, default C(300)): Seconds until the cluster lock expires, if the run that holds it stops
+    renewing it.
   - >-
     C(talos_wait_timeout) (int, default C(900)): Seconds to wait for one step, such as an install, a reboot or a
     rollout.
@@ -74,17 +74,17 @@ notes:
   - >-
     B(Variables for one run, which are given with -e)
   - >-
-    C(talos_nodes) (list): The hosts, or groups of them, that a node playbook acts on. The inventory may not set it.
+    C(talos_nodes) (list): The hosts or groups that a playbook such as C(reboot) acts on. The inventory may not set it.
   - >-
-    C(talos_allow) (list): Guards to override. The inventory may hold only C(downtime), C(ownerless_pods), C(untested),
-    C(downgrade), C(drop_extensions), C(endpoint), C(rename), C(replace_image) and C(multi_step), which lets C(upgrade)
-    follow a route. Choices: C(rename), C(drop_extensions), C(install_disk), C(ownerless_pods), C(downtime),
-    C(wipe_data_disks), C(api_down), C(replace_image), C(endpoint), C(untested), C(local_data), C(downgrade),
-    C(dead_disks), C(lost_bundle), C(unverified_snapshot), C(no_drain), C(multi_step), C(outside_window),
+    C(talos_allow) (list): Safety checks to override; see docs/reference/consent.md. The inventory may hold only
+    C(downtime), C(ownerless_pods), C(untested), C(downgrade), C(drop_extensions), C(endpoint), C(rename),
+    C(replace_image) and C(multi_step). Choices: C(rename), C(drop_extensions), C(install_disk), C(ownerless_pods),
+    C(downtime), C(wipe_data_disks), C(api_down), C(replace_image), C(endpoint), C(untested), C(local_data),
+    C(downgrade), C(dead_disks), C(lost_bundle), C(unverified_snapshot), C(no_drain), C(multi_step), C(outside_window),
     C(while_paused).
   - >-
-    C(talos_confirm) (list): Consent to destroy data, naming the hosts or the cluster that it destroys. The inventory
-    may not set it.
+    C(talos_confirm) (list): Consent to destroy data. Name the hosts or the cluster that will lose it. The inventory may
+    not set it.
 """
 
     CONFIG = r"""
@@ -93,47 +93,47 @@ notes:
   - >-
     B(Variables for a node's image and config)
   - >-
-    C(talos_schematic): An Image Factory schematic, as a mapping or an ID. By default the one that the node booted, also
-    from an ISO.
+    C(talos_schematic): An Image Factory schematic, as a mapping or an ID. By default the schematic that the node
+    booted, even from an ISO.
   - >-
     C(talos_extensions) (list): Official extensions to add to the schematic, such as C(siderolabs/intel-ucode).
   - >-
-    C(talos_secure_boot) (bool): Use the Secure Boot installer. By default as the node booted.
+    C(talos_secure_boot) (bool): Use the Secure Boot installer. By default true if the node booted with Secure Boot.
   - >-
-    C(talos_platform) (str): The Talos platform whose installer to use, such as C(nocloud). By default as the node
-    booted, else C(metal).
+    C(talos_platform) (str): The Talos platform of the installer, such as C(nocloud). By default the platform that the
+    node booted, or else C(metal).
   - >-
-    C(talos_architecture) (str): The machine's processor, for the boot media that C(artifacts) lists. By default it
-    lists both, and for a schematic with an overlay C(arm64). Choices: C(amd64), C(arm64).
+    C(talos_architecture) (str): The machine's processor, for the boot media that C(artifacts) lists. By default
+    C(artifacts) lists both, or only C(arm64) if the schematic has an overlay. Choices: C(amd64), C(arm64).
   - >-
     C(talos_installer_image) (str): An installer image of your own, instead of the Image Factory's. Without a tag it
     gets the Talos version.
   - >-
-    C(talos_patches): Talos patches, each text or a mapping, applied after all patch files. A single one needs no list.
+    C(talos_patches): One Talos patch or a list of patches, each as text or a mapping. They apply after all patch files.
   - >-
-    C(talos_node_labels) (dict): Kubernetes labels of the node. Those that a worker may not give itself, such as
-    C(node-role.kubernetes.io/storage), are set through the API.
+    C(talos_node_labels) (dict): Kubernetes labels of the node. If a worker may not give itself a label, such as
+    C(node-role.kubernetes.io/storage), the playbook sets it through the Kubernetes API.
   - >-
-    C(talos_node_taints) (dict): Kubernetes taints of the node: for each key its effect, after a value if it has one, as
-    in C(gpu:NoSchedule).
+    C(talos_node_taints) (dict): Kubernetes taints of the node. Map each key to an effect or to C(value:effect), as in
+    C(gpu:NoSchedule).
   - >-
-    C(talos_cert_fingerprint) (str): The fingerprint on a new node's console. With it, the config goes to no other
-    machine, even one that lies. It changes at each boot, with the node's addresses, and every 12 hours.
+    C(talos_cert_fingerprint) (str): The certificate fingerprint on a new node's console. If you set it, no other
+    machine can get the config, even by impersonating the node. The fingerprint changes at each boot, when the node's
+    addresses change, and every 12 hours.
   - >-
-    C(talos_machine_uuid) (str): The SMBIOS UUID of the host's machine. A machine in maintenance mode that has another
-    gets no config.
+    C(talos_machine_uuid) (str): The machine's SMBIOS UUID. A machine in maintenance mode gets no config if its UUID
+    differs.
   - >-
-    C(talos_machine_mac) (str): The MAC address of one of its network cards. A machine in maintenance mode that lacks it
-    gets no config.
+    C(talos_machine_mac) (str): The MAC address of one of the machine's network cards. A machine in maintenance mode
+    gets no config if it lacks this address.
   - >-
     C(talos_kubelet_serving_certs) (bool, default C(false)): Have kubelets ask for serving certificates, which the
     playbooks approve once the node is verified.
   - >-
-    C(talos_try_timeout) (int, default C(60)): Seconds after which a node takes back a network change that was not
-    confirmed.
+    C(talos_try_timeout) (int, default C(60)): Seconds after which a node reverts a network change that the playbook has
+    not confirmed.
   - >-
-    C(talos_confirm_contract): Consent to move a running cluster to another C(talos_config_contract), naming that
-    contract.
+    C(talos_confirm_contract): Consent to change C(talos_config_contract) on a running cluster. Name the new contract.
 """
 
     CNI = r"""
@@ -142,17 +142,17 @@ notes:
   - >-
     B(Variables for the CNI)
   - >-
-    C(talos_confirm_cni) (str): Consent to take the running CNI of an C(unmanaged) cluster under a preset, naming that.
-    Choices: C(cilium), C(flannel), C(custom), C(unmanaged).
+    C(talos_confirm_cni) (str): Consent for a preset to take over the running CNI of an C(unmanaged) cluster. Name that
+    preset. Choices: C(cilium), C(flannel), C(custom), C(unmanaged).
   - >-
-    C(talos_cni_custom): For the C(custom) preset: Talos C(documents) that bring up a network, and an Argo CD C(source)
-    with the C(namespace) that it goes to.
+    C(talos_cni_custom): For the C(custom) preset: the Talos patches that bring up a network (C(documents)), an Argo CD
+    C(source), and the C(namespace) to deploy that source to.
   - >-
     C(talos_kube_proxy) (str): Whether the CNI replaces kube-proxy. By default C(replaced) with Cilium and C(enabled)
     otherwise; not enforced for C(custom) and C(unmanaged). Choices: C(replaced), C(enabled).
   - >-
-    C(talos_confirm_kube_proxy) (str): Consent to switch a running cluster, naming the target mode. Choices:
-    C(replaced), C(enabled).
+    C(talos_confirm_kube_proxy) (str): Consent to change C(talos_kube_proxy) on a running cluster. Name the new mode.
+    Choices: C(replaced), C(enabled).
   - >-
     C(talos_cilium_version) (str): The Cilium chart version. By default what the cluster runs, else 1.20.0.
   - >-
@@ -165,14 +165,14 @@ notes:
   - >-
     C(talos_cilium_repo) (str, default C(https://helm.cilium.io)): The Helm repository, or a mirror of it.
   - >-
-    C(talos_cilium_sha256) (str): The digest of a chart version without a built-in pin. By default the record's, then
-    the repository's.
+    C(talos_cilium_sha256) (str): The chart's digest, for a version that the collection has no digest for. By default
+    the digest that the cluster has recorded, or else the digest in the repository's index.
   - >-
     C(talos_linkerd_version) (str): The version of Linkerd's charts (C(2026.7.1)) or its release (C(edge-26.7.1)). Unset
     means no Linkerd.
   - >-
-    C(talos_gitops) (str, default C(argocd)): The controller that is installed if it is absent, and that the CNI is
-    handed over to. Choices: C(argocd), C(flux), C(none).
+    C(talos_gitops) (str, default C(argocd)): The GitOps controller that takes over the CNI. The site playbook installs
+    it if it is absent. Choices: C(argocd), C(flux), C(none).
 """
 
     GITOPS = r"""
@@ -181,24 +181,25 @@ notes:
   - >-
     B(Variables for Cilium's release in Argo CD or Flux)
   - >-
-    C(talos_gitops_repo) (str): The Git repository of the root Application or Kustomization. Without it, there is no
-    root.
+    C(talos_gitops_repo) (str): The Git repository that the root Application or Kustomization syncs. If it is unset, no
+    root is created.
   - >-
-    C(talos_gitops_root) (bool): Whether C(site) creates the root when it is missing. By default it does so once: on a
-    cluster whose controller it installs, or whose C(bootstrap/) has the credential for C(talos_gitops_repo).
+    C(talos_gitops_root) (bool): Whether C(site) creates a missing root Application or Kustomization. By default C(site)
+    creates it once, if C(site) installed the GitOps controller or C(bootstrap/) has the credential for
+    C(talos_gitops_repo).
   - >-
-    C(talos_gitops_path) (str): Where C(gitops/) is in that repository. By default C(clusters/<name>/gitops).
+    C(talos_gitops_path) (str): The path of C(gitops/) in C(talos_gitops_repo). By default C(clusters/<name>/gitops).
   - >-
-    C(talos_gitops_revision) (str, default C(HEAD)): The branch, tag or commit that the root follows. For Flux C(HEAD)
-    means C(main), and a tag is C(refs/tags/NAME).
+    C(talos_gitops_revision) (str, default C(HEAD)): The branch, tag or commit of C(talos_gitops_repo) to sync. For
+    Flux, C(HEAD) means C(main), and a tag is C(refs/tags/NAME).
   - >-
     C(talos_argocd_namespace) (str, default C(argocd)): The namespace of Argo CD and its Applications.
   - >-
     C(talos_flux_namespace) (str, default C(flux-system)): The namespace of Flux and its HelmReleases.
   - >-
     C(talos_flux_git_secret) (str): The name of the Secret with which Flux reads a private C(talos_gitops_repo). By
-    default the one in C(bootstrap/) that holds an SSH key, or that holds a password or token and has C(git) in its name
-    or is named C(flux-system).
+    default the Secret in C(bootstrap/) that holds an SSH key. A Secret with a password or token also counts, if its
+    name contains C(git) or is C(flux-system).
 """
 
     EXPORT = r"""
@@ -207,22 +208,22 @@ notes:
   - >-
     B(Variables for the other releases, which are exported along with Cilium's if Git owns that)
   - >-
-    C(talos_longhorn_export) (bool, default C(true)): Export a release for Longhorn when a node has its preset. Turn it
-    off if you install it yourself.
+    C(talos_longhorn_export) (bool, default C(true)): Write a Longhorn release to C(gitops/) if a node has the Longhorn
+    preset. Turn this off if you install Longhorn yourself.
   - >-
-    C(talos_longhorn_version) (str): The chart version in that release. By default what the cluster runs, else 1.12.1.
+    C(talos_longhorn_version) (str): The version of Longhorn's chart. By default what the cluster runs, else 1.12.1.
   - >-
-    C(talos_longhorn_repo) (str, default C(https://charts.longhorn.io)): The chart repository in that release.
+    C(talos_longhorn_repo) (str, default C(https://charts.longhorn.io)): The Helm repository of Longhorn's chart.
   - >-
     C(talos_longhorn_values) (dict): Helm values, merged over those that Talos needs.
   - >-
-    C(talos_rook_export) (bool, default C(true)): Export Rook's releases when a node has its preset. Turn it off if you
-    install it yourself.
+    C(talos_rook_export) (bool, default C(true)): Write Rook's releases to C(gitops/) if a node has the Rook preset.
+    Turn this off if you install Rook yourself.
   - >-
     C(talos_rook_version) (str): The version of the charts C(rook-ceph) and C(rook-ceph-cluster). By default what the
     cluster runs, else 1.20.6.
   - >-
-    C(talos_rook_repo) (str, default C(https://charts.rook.io/release)): Their repository.
+    C(talos_rook_repo) (str, default C(https://charts.rook.io/release)): The Helm repository of Rook's charts.
   - >-
     C(talos_rook_values) (dict): Helm values for the operator.
   - >-
@@ -232,7 +233,8 @@ notes:
     C(talos_rook_csi_version) (str, default C(1.0.4)): The version of the chart C(ceph-csi-drivers), which Rook needs
     from 1.20 on.
   - >-
-    C(talos_rook_csi_repo) (str, default C(https://ceph.github.io/ceph-csi-operator)): Its repository.
+    C(talos_rook_csi_repo) (str, default C(https://ceph.github.io/ceph-csi-operator)): The Helm repository of
+    C(ceph-csi-drivers).
   - >-
     C(talos_rook_csi_values) (dict): Helm values for the drivers, merged over those that Rook needs.
   - >-
@@ -252,18 +254,19 @@ notes:
     C(talos_storage_preset) (str): The storage preset; see docs/guides/storage.md. Unset means no storage. Choices:
     C(filesystem), C(longhorn-client), C(longhorn-v1), C(rook-ceph).
   - >-
-    C(talos_storage_disk_selector) (str): A CEL expression that picks the data disk. Required with a preset that has
-    one.
+    C(talos_storage_disk_selector) (str): A CEL expression that selects the data disk. Required if the preset uses a
+    data disk.
   - >-
     C(talos_storage_tags) (list): Longhorn tags of the disk.
   - >-
     C(talos_storage_node_tags) (list): Longhorn tags of the node.
   - >-
-    C(talos_storage_reserved): Space on the disk that Longhorn leaves alone, in bytes or as in C(50GiB). Unset or 0
+    C(talos_storage_reserved): Space on the disk that Longhorn leaves unused, in bytes or as in C(50GiB). Unset or 0
     means Longhorn's default.
   - >-
-    C(talos_storage_register) (str, default C(api)): Label the Node for Longhorn once its disk is checked (C(api)), or
-    through the machine config, unchecked. Choices: C(api), C(config).
+    C(talos_storage_register) (str, default C(api)): How the Node gets its label for Longhorn: through the Kubernetes
+    API after a check of the disk (C(api)), or through the machine config without a check (C(config)). Choices: C(api),
+    C(config).
 """
 
     MAINTENANCE = r"""
@@ -274,41 +277,39 @@ notes:
   - >-
     C(talos_max_unavailable) (str, default C(1)): Workers that may be down at once: a number or a percentage.
   - >-
-    C(talos_window_end) (str): No further node is begun after this: an ISO 8601 date and time, or C(HH:MM) for the next
-    such time after the run began, which must be within 12 hours. Without an offset, it is in the time zone of the
-    machine that runs Ansible.
+    C(talos_window_end) (str): The time after which the run starts on no further node. Give an ISO 8601 date and time,
+    or C(HH:MM) within 12 hours after the run's start. Without an offset, the Ansible controller's time zone applies.
   - >-
-    C(talos_windows) (list): Recurring maintenance windows, outside which no node begins. Each has a C(start) in cron's
-    five fields, a C(duration) such as C(4h), and a C(timezone) such as C(Europe/Berlin), which is UTC if it is left
-    out.
+    C(talos_windows) (list): Recurring maintenance windows, outside which work starts on no node. Each has a C(start) in
+    cron's five fields, a C(duration) such as C(4h), and a C(timezone) such as C(Europe/Berlin) (by default UTC).
   - >-
-    C(talos_reboot_mode) (str, default C(default)): C(powercycle) takes reboots and upgrades through the firmware, for a
-    machine that hangs in kexec. Choices: C(default), C(powercycle).
+    C(talos_reboot_mode) (str, default C(default)): With C(powercycle), reboots and upgrades go through the firmware.
+    Use it for a machine that hangs in kexec. Choices: C(default), C(powercycle).
   - >-
-    C(talos_evacuation) (str, default C(auto)): Before a reboot, move only last healthy replicas off the node (C(auto)),
-    or all of them. Choices: C(auto), C(always).
+    C(talos_evacuation) (str, default C(auto)): Which Longhorn replicas move off a node before a reboot: only a volume's
+    last healthy replica (C(auto)), or all replicas (C(always)). Choices: C(auto), C(always).
   - >-
     C(talos_evacuation_timeout) (int, default C(600)): Seconds without progress after which an evacuation is given up.
   - >-
     C(talos_drain_timeout) (int, default C(600)): Seconds for each stage of a drain, in which its pods must leave or
     their volumes detach.
   - >-
-    C(talos_gates) (list): Conditions that must hold before each node is drained. Each has C(name), C(that), and either
-    C(api_version) and C(kind) or C(path). It may have C(namespace), C(selector), C(may_be_empty), C(timeout) and
-    C(csi_driver).
+    C(talos_gates) (list): Conditions that must hold before each node is drained; see docs/reference/guards.md. Each
+    needs C(name), C(that), and either C(path) or both C(api_version) and C(kind). It may have C(namespace),
+    C(selector), C(may_be_empty), C(timeout) and C(csi_driver).
   - >-
     C(talos_storage_servers) (list): Pods that serve other pods' volumes, such as an NFS server. A drain and a shutdown
     stop them after their clients. Each entry has C(namespace), and may have C(labels), a mapping that the pods' labels
     must include.
   - >-
-    C(talos_csi_ignore) (list): CSI drivers that keep no replicas across the cluster's nodes, and so need no gate.
-    Common ones are known.
+    C(talos_csi_ignore) (list): CSI drivers that keep no replicas across the cluster's nodes, and so need no entry in
+    C(talos_gates). The collection already knows the common drivers.
   - >-
-    C(talos_ceph_ignore) (list): Ceph's health codes that hold no node back, such as C(RECENT_CRASH).
+    C(talos_ceph_ignore) (list): Ceph health codes that should not block a node's maintenance, such as C(RECENT_CRASH).
   - >-
     C(talos_backup_keep) (int, default C(24)): How many of the cluster's snapshots stay after a backup. 0 keeps all.
   - >-
-    C(talos_backup_recipients) (list): Public keys, of age or SSH, to encrypt snapshots to. Without any, snapshots are
+    C(talos_backup_recipients) (list): The age or SSH public keys to encrypt snapshots to. Without a key, snapshots are
     not encrypted.
   - >-
     C(talos_after_backup_tasks) (str): A file of tasks to run for each snapshot that a playbook saves, such as an

@@ -13,8 +13,8 @@ argument_specs:
         description: 'URL of the Kubernetes API, with its port: a VIP, a load balancer or a DNS name. Required.'
         type: str
       talos_config_contract:
-        description: The Talos minor version whose config defaults and layout are used. A running cluster moves
-          to a later one only with C(talos_confirm_contract). Required.
+        description: The Talos minor version whose config defaults and layout the cluster uses. To move a running
+          cluster to a later version, also set C(talos_confirm_contract). Required.
         type: raw
       talos_kubernetes_version:
         description: The Kubernetes version. A running cluster moves to it only through the upgrade playbook. Required.
@@ -24,17 +24,16 @@ argument_specs:
           under the working directory.
         type: str
       talos_encrypt_secrets:
-        description: 'Encrypt newly generated secrets before they are written: with the run''s Ansible Vault password
-          if it is true, or with SOPS.'
+        description: 'How to encrypt a new secrets bundle before writing it: C(true) uses the run''s Ansible Vault
+          password, and C(sops) uses SOPS.'
         type: raw
         default: false
       talos_bootstrap_host:
-        description: The only node that may start etcd. By default the first control plane by name. Required under
-          AWX, which can cut inventories down.
+        description: The only node that may bootstrap etcd. By default the first control plane by name. Required
+          under AWX, where a job may see only part of the inventory.
         type: str
       talos_schedule_on_controlplanes:
-        description: Run workloads on control planes. False by default, but it must be stated when there are no
-          workers.
+        description: Run workloads on control planes. False by default, but you must set it if there are no workers.
         type: bool
       talos_image_factory:
         description: The Image Factory that builds installer images.
@@ -45,8 +44,8 @@ argument_specs:
           such as the one that C(ssh -D) opens. It may hold C(user:password@). Downloads follow C(https_proxy) instead.
         type: str
       talos_talosctl:
-        description: With C(auto), each node gets a talosctl that fits it, from C(PATH), the cache or one verified
-          download. A path names the one talosctl to use for everything.
+        description: With C(auto), the playbooks choose a talosctl for each node's version, from C(PATH), the cache
+          or a verified download. With a path, they use that talosctl for everything.
         type: raw
         default: auto
       talos_talosctl_repo:
@@ -59,25 +58,25 @@ argument_specs:
         type: str
         default: https://get.helm.sh
       talos_nodes:
-        description: The hosts, or groups of them, that a node playbook acts on. The inventory may not set it.
+        description: The hosts or groups that a playbook such as C(reboot) acts on. The inventory may not set it.
         type: list
         elements: raw
       talos_confirm:
-        description: Consent to destroy data, naming the hosts or the cluster that it destroys. The inventory may
+        description: Consent to destroy data. Name the hosts or the cluster that will lose it. The inventory may
           not set it.
         type: list
         elements: raw
       talos_allow:
-        description: 'Guards to override. The inventory may hold only C(downtime), C(ownerless_pods), C(untested),
-          C(downgrade), C(drop_extensions), C(endpoint), C(rename), C(replace_image) and C(multi_step), which lets
-          C(upgrade) follow a route. Choices: C(rename), C(drop_extensions), C(install_disk), C(ownerless_pods),
-          C(downtime), C(wipe_data_disks), C(api_down), C(replace_image), C(endpoint), C(untested), C(local_data),
-          C(downgrade), C(dead_disks), C(lost_bundle), C(unverified_snapshot), C(no_drain), C(multi_step), C(outside_window),
+        description: 'Safety checks to override; see docs/reference/consent.md. The inventory may hold only C(downtime),
+          C(ownerless_pods), C(untested), C(downgrade), C(drop_extensions), C(endpoint), C(rename), C(replace_image)
+          and C(multi_step). Choices: C(rename), C(drop_extensions), C(install_disk), C(ownerless_pods), C(downtime),
+          C(wipe_data_disks), C(api_down), C(replace_image), C(endpoint), C(untested), C(local_data), C(downgrade),
+          C(dead_disks), C(lost_bundle), C(unverified_snapshot), C(no_drain), C(multi_step), C(outside_window),
           C(while_paused).'
         type: list
         elements: raw
       talos_lock_timeout:
-        description: Seconds after which the Lease of a job that has stopped renewing it expires.
+        description: Seconds until the cluster lock expires, if the run that holds it stops renewing it.
         type: int
         default: 300
       talos_wait_timeout:
@@ -85,7 +84,7 @@ argument_specs:
         type: int
         default: 900
       talos_try_timeout:
-        description: Seconds after which a node takes back a network change that was not confirmed.
+        description: Seconds after which a node reverts a network change that the playbook has not confirmed.
         type: int
         default: 60
       talos_fail_on_drift:
@@ -93,6 +92,6 @@ argument_specs:
         type: bool
         default: false
       talos_render_stage:
-        description: 'Whether rendered configs hold the inline CNI (C(bootstrap)) or not (C(joined)). Required once
-          C(gitops/) exists. Choices: C(bootstrap), C(joined).'
+        description: 'Whether rendered configs include the inline CNI manifest (C(bootstrap)) or not (C(joined)).
+          Required once C(gitops/) exists. Choices: C(bootstrap), C(joined).'
         type: str

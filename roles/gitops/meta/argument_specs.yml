@@ -13,8 +13,8 @@ argument_specs:
         description: 'URL of the Kubernetes API, with its port: a VIP, a load balancer or a DNS name. Required.'
         type: str
       talos_config_contract:
-        description: The Talos minor version whose config defaults and layout are used. A running cluster moves
-          to a later one only with C(talos_confirm_contract). Required.
+        description: The Talos minor version whose config defaults and layout the cluster uses. To move a running
+          cluster to a later version, also set C(talos_confirm_contract). Required.
         type: raw
       talos_kubernetes_version:
         description: The Kubernetes version. A running cluster moves to it only through the upgrade playbook. Required.
@@ -24,17 +24,16 @@ argument_specs:
           under the working directory.
         type: str
       talos_encrypt_secrets:
-        description: 'Encrypt newly generated secrets before they are written: with the run''s Ansible Vault password
-          if it is true, or with SOPS.'
+        description: 'How to encrypt a new secrets bundle before writing it: C(true) uses the run''s Ansible Vault
+          password, and C(sops) uses SOPS.'
         type: raw
         default: false
       talos_bootstrap_host:
-        description: The only node that may start etcd. By default the first control plane by name. Required under
-          AWX, which can cut inventories down.
+        description: The only node that may bootstrap etcd. By default the first control plane by name. Required
+          under AWX, where a job may see only part of the inventory.
         type: str
       talos_schedule_on_controlplanes:
-        description: Run workloads on control planes. False by default, but it must be stated when there are no
-          workers.
+        description: Run workloads on control planes. False by default, but you must set it if there are no workers.
         type: bool
       talos_image_factory:
         description: The Image Factory that builds installer images.
@@ -45,8 +44,8 @@ argument_specs:
           such as the one that C(ssh -D) opens. It may hold C(user:password@). Downloads follow C(https_proxy) instead.
         type: str
       talos_talosctl:
-        description: With C(auto), each node gets a talosctl that fits it, from C(PATH), the cache or one verified
-          download. A path names the one talosctl to use for everything.
+        description: With C(auto), the playbooks choose a talosctl for each node's version, from C(PATH), the cache
+          or a verified download. With a path, they use that talosctl for everything.
         type: raw
         default: auto
       talos_talosctl_repo:
@@ -59,27 +58,29 @@ argument_specs:
         type: str
         default: https://get.helm.sh
       talos_cni:
-        description: 'The CNI preset. Fixed when the cluster is created, but for C(talos_confirm_cni). Choices:
-          C(cilium), C(flannel), C(custom), C(unmanaged).'
+        description: 'The CNI preset. After the cluster is created, you can change it only with C(talos_confirm_cni).
+          Choices: C(cilium), C(flannel), C(custom), C(unmanaged).'
         type: str
         default: cilium
       talos_confirm_cni:
-        description: 'Consent to take the running CNI of an C(unmanaged) cluster under a preset, naming that. Choices:
-          C(cilium), C(flannel), C(custom), C(unmanaged).'
+        description: 'Consent for a preset to take over the running CNI of an C(unmanaged) cluster. Name that preset.
+          Choices: C(cilium), C(flannel), C(custom), C(unmanaged).'
         type: str
       talos_cni_custom:
-        description: 'For the C(custom) preset: Talos C(documents) that bring up a network, and an Argo CD C(source)
-          with the C(namespace) that it goes to.'
+        description: 'For the C(custom) preset: the Talos patches that bring up a network (C(documents)), an Argo
+          CD C(source), and the C(namespace) to deploy that source to.'
         type: raw
       talos_kube_proxy:
         description: 'Whether the CNI replaces kube-proxy. By default C(replaced) with Cilium and C(enabled) otherwise;
           not enforced for C(custom) and C(unmanaged). Choices: C(replaced), C(enabled).'
         type: str
       talos_confirm_kube_proxy:
-        description: 'Consent to switch a running cluster, naming the target mode. Choices: C(replaced), C(enabled).'
+        description: 'Consent to change C(talos_kube_proxy) on a running cluster. Name the new mode. Choices: C(replaced),
+          C(enabled).'
         type: str
       talos_admission_guard:
-        description: Have the API server refuse edits to the cluster record that the modules would refuse.
+        description: Install an admission policy that refuses invalid edits to the ConfigMap C(kube-system/bronze-talos),
+          the cluster's record.
         type: bool
         default: true
       talos_cilium_version:
@@ -99,33 +100,35 @@ argument_specs:
         type: str
         default: https://helm.cilium.io
       talos_cilium_sha256:
-        description: The digest of a chart version without a built-in pin. By default the record's, then the repository's.
+        description: The chart's digest, for a version that the collection has no digest for. By default the digest
+          that the cluster has recorded, or else the digest in the repository's index.
         type: str
       talos_gitops:
-        description: 'The controller that is installed if it is absent, and that the CNI is handed over to. Choices:
-          C(argocd), C(flux), C(none).'
+        description: 'The GitOps controller that takes over the CNI. The site playbook installs it if it is absent.
+          Choices: C(argocd), C(flux), C(none).'
         type: str
         default: argocd
       talos_gitops_repo:
-        description: The Git repository of the root Application or Kustomization. Without it, there is no root.
+        description: The Git repository that the root Application or Kustomization syncs. If it is unset, no root
+          is created.
         type: str
       talos_gitops_root:
-        description: 'Whether C(site) creates the root when it is missing. By default it does so once: on a cluster
-          whose controller it installs, or whose C(bootstrap/) has the credential for C(talos_gitops_repo).'
+        description: Whether C(site) creates a missing root Application or Kustomization. By default C(site) creates
+          it once, if C(site) installed the GitOps controller or C(bootstrap/) has the credential for C(talos_gitops_repo).
         type: bool
       talos_gitops_path:
-        description: Where C(gitops/) is in that repository. By default C(clusters/<name>/gitops).
+        description: The path of C(gitops/) in C(talos_gitops_repo). By default C(clusters/<name>/gitops).
         type: str
       talos_gitops_revision:
-        description: The branch, tag or commit that the root follows. For Flux C(HEAD) means C(main), and a tag
-          is C(refs/tags/NAME).
+        description: The branch, tag or commit of C(talos_gitops_repo) to sync. For Flux, C(HEAD) means C(main),
+          and a tag is C(refs/tags/NAME).
         type: str
         default: HEAD
       talos_argocd_version:
         description: The version of the C(argo-cd) chart. By default 10.1.1.
         type: str
       talos_argocd_values:
-        description: Helm values for that install.
+        description: Helm values for installing Argo CD.
         type: dict
       talos_argocd_namespace:
         description: The namespace of Argo CD and its Applications.
@@ -139,13 +142,14 @@ argument_specs:
         type: str
         default: https://argoproj.github.io/argo-helm
       talos_argocd_sha256:
-        description: The digest of a chart version without a built-in pin. By default the record's, then the repository's.
+        description: The chart's digest, for a version that the collection has no digest for. By default the digest
+          that the cluster has recorded, or else the digest in the repository's index.
         type: str
       talos_flux_version:
         description: The version of the C(flux2) chart. By default 2.18.3.
         type: str
       talos_flux_values:
-        description: Helm values for that install.
+        description: Helm values for installing Flux.
         type: dict
       talos_flux_namespace:
         description: The namespace of Flux and its HelmReleases.
@@ -159,33 +163,34 @@ argument_specs:
         type: str
         default: https://fluxcd-community.github.io/helm-charts
       talos_flux_sha256:
-        description: The digest of a chart version without a built-in pin. By default the record's, then the repository's.
+        description: The chart's digest, for a version that the collection has no digest for. By default the digest
+          that the cluster has recorded, or else the digest in the repository's index.
         type: str
       talos_flux_git_secret:
         description: The name of the Secret with which Flux reads a private C(talos_gitops_repo). By default the
-          one in C(bootstrap/) that holds an SSH key, or that holds a password or token and has C(git) in its name
-          or is named C(flux-system).
+          Secret in C(bootstrap/) that holds an SSH key. A Secret with a password or token also counts, if its name
+          contains C(git) or is C(flux-system).
         type: str
       talos_nodes:
-        description: The hosts, or groups of them, that a node playbook acts on. The inventory may not set it.
+        description: The hosts or groups that a playbook such as C(reboot) acts on. The inventory may not set it.
         type: list
         elements: raw
       talos_confirm:
-        description: Consent to destroy data, naming the hosts or the cluster that it destroys. The inventory may
+        description: Consent to destroy data. Name the hosts or the cluster that will lose it. The inventory may
           not set it.
         type: list
         elements: raw
       talos_allow:
-        description: 'Guards to override. The inventory may hold only C(downtime), C(ownerless_pods), C(untested),
-          C(downgrade), C(drop_extensions), C(endpoint), C(rename), C(replace_image) and C(multi_step), which lets
-          C(upgrade) follow a route. Choices: C(rename), C(drop_extensions), C(install_disk), C(ownerless_pods),
-          C(downtime), C(wipe_data_disks), C(api_down), C(replace_image), C(endpoint), C(untested), C(local_data),
-          C(downgrade), C(dead_disks), C(lost_bundle), C(unverified_snapshot), C(no_drain), C(multi_step), C(outside_window),
+        description: 'Safety checks to override; see docs/reference/consent.md. The inventory may hold only C(downtime),
+          C(ownerless_pods), C(untested), C(downgrade), C(drop_extensions), C(endpoint), C(rename), C(replace_image)
+          and C(multi_step). Choices: C(rename), C(drop_extensions), C(install_disk), C(ownerless_pods), C(downtime),
+          C(wipe_data_disks), C(api_down), C(replace_image), C(endpoint), C(untested), C(local_data), C(downgrade),
+          C(dead_disks), C(lost_bundle), C(unverified_snapshot), C(no_drain), C(multi_step), C(outside_window),
           C(while_paused).'
         type: list
         elements: raw
       talos_lock_timeout:
-        description: Seconds after which the Lease of a job that has stopped renewing it expires.
+        description: Seconds until the cluster lock expires, if the run that holds it stops renewing it.
         type: int
         default: 300
       talos_wait_timeout:
@@ -193,7 +198,7 @@ argument_specs:
         type: int
         default: 900
       talos_try_timeout:
-        description: Seconds after which a node takes back a network change that was not confirmed.
+        description: Seconds after which a node reverts a network change that the playbook has not confirmed.
         type: int
         default: 60
       talos_fail_on_drift:
@@ -201,6 +206,6 @@ argument_specs:
         type: bool
         default: false
       talos_render_stage:
-        description: 'Whether rendered configs hold the inline CNI (C(bootstrap)) or not (C(joined)). Required once
-          C(gitops/) exists. Choices: C(bootstrap), C(joined).'
+        description: 'Whether rendered configs include the inline CNI manifest (C(bootstrap)) or not (C(joined)).
+          Required once C(gitops/) exists. Choices: C(bootstrap), C(joined).'
         type: str

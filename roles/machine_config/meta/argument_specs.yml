@@ -13,8 +13,8 @@ argument_specs:
         description: 'URL of the Kubernetes API, with its port: a VIP, a load balancer or a DNS name. Required.'
         type: str
       talos_config_contract:
-        description: The Talos minor version whose config defaults and layout are used. A running cluster moves
-          to a later one only with C(talos_confirm_contract). Required.
+        description: The Talos minor version whose config defaults and layout the cluster uses. To move a running
+          cluster to a later version, also set C(talos_confirm_contract). Required.
         type: raw
       talos_kubernetes_version:
         description: The Kubernetes version. A running cluster moves to it only through the upgrade playbook. Required.
@@ -24,17 +24,16 @@ argument_specs:
           under the working directory.
         type: str
       talos_encrypt_secrets:
-        description: 'Encrypt newly generated secrets before they are written: with the run''s Ansible Vault password
-          if it is true, or with SOPS.'
+        description: 'How to encrypt a new secrets bundle before writing it: C(true) uses the run''s Ansible Vault
+          password, and C(sops) uses SOPS.'
         type: raw
         default: false
       talos_bootstrap_host:
-        description: The only node that may start etcd. By default the first control plane by name. Required under
-          AWX, which can cut inventories down.
+        description: The only node that may bootstrap etcd. By default the first control plane by name. Required
+          under AWX, where a job may see only part of the inventory.
         type: str
       talos_schedule_on_controlplanes:
-        description: Run workloads on control planes. False by default, but it must be stated when there are no
-          workers.
+        description: Run workloads on control planes. False by default, but you must set it if there are no workers.
         type: bool
       talos_image_factory:
         description: The Image Factory that builds installer images.
@@ -45,8 +44,8 @@ argument_specs:
           such as the one that C(ssh -D) opens. It may hold C(user:password@). Downloads follow C(https_proxy) instead.
         type: str
       talos_talosctl:
-        description: With C(auto), each node gets a talosctl that fits it, from C(PATH), the cache or one verified
-          download. A path names the one talosctl to use for everything.
+        description: With C(auto), the playbooks choose a talosctl for each node's version, from C(PATH), the cache
+          or a verified download. With a path, they use that talosctl for everything.
         type: raw
         default: auto
       talos_talosctl_repo:
@@ -62,23 +61,23 @@ argument_specs:
         description: The Talos version. A running node moves to it only through the upgrade playbook. Required.
         type: str
       talos_schematic:
-        description: An Image Factory schematic, as a mapping or an ID. By default the one that the node booted,
-          also from an ISO.
+        description: An Image Factory schematic, as a mapping or an ID. By default the schematic that the node booted,
+          even from an ISO.
         type: raw
       talos_extensions:
         description: Official extensions to add to the schematic, such as C(siderolabs/intel-ucode).
         type: list
         elements: raw
       talos_secure_boot:
-        description: Use the Secure Boot installer. By default as the node booted.
+        description: Use the Secure Boot installer. By default true if the node booted with Secure Boot.
         type: bool
       talos_platform:
-        description: The Talos platform whose installer to use, such as C(nocloud). By default as the node booted,
-          else C(metal).
+        description: The Talos platform of the installer, such as C(nocloud). By default the platform that the node
+          booted, or else C(metal).
         type: str
       talos_architecture:
-        description: 'The machine''s processor, for the boot media that C(artifacts) lists. By default it lists
-          both, and for a schematic with an overlay C(arm64). Choices: C(amd64), C(arm64).'
+        description: 'The machine''s processor, for the boot media that C(artifacts) lists. By default C(artifacts)
+          lists both, or only C(arm64) if the schematic has an overlay. Choices: C(amd64), C(arm64).'
         type: str
       talos_installer_image:
         description: An installer image of your own, instead of the Image Factory's. Without a tag it gets the Talos
@@ -88,24 +87,23 @@ argument_specs:
         description: 'The system disk: a path, or a mapping with the keys of Talos''s C(diskSelector). Required.'
         type: raw
       talos_patches:
-        description: Talos patches, each text or a mapping, applied after all patch files. A single one needs no
-          list.
+        description: One Talos patch or a list of patches, each as text or a mapping. They apply after all patch
+          files.
         type: raw
       talos_hostname:
-        description: The hostname. By default the inventory name; left to Talos when that is an IP address, or with
-          C(false).
+        description: The hostname. By default the inventory name. Talos chooses the hostname if this is C(false),
+          or if the inventory name is an IP address.
         type: raw
       talos_node_labels:
-        description: Kubernetes labels of the node. Those that a worker may not give itself, such as C(node-role.kubernetes.io/storage),
-          are set through the API.
+        description: Kubernetes labels of the node. If a worker may not give itself a label, such as C(node-role.kubernetes.io/storage),
+          the playbook sets it through the Kubernetes API.
         type: dict
       talos_node_taints:
-        description: 'Kubernetes taints of the node: for each key its effect, after a value if it has one, as in
-          C(gpu:NoSchedule).'
+        description: Kubernetes taints of the node. Map each key to an effect or to C(value:effect), as in C(gpu:NoSchedule).
         type: dict
       talos_reboot_mode:
-        description: 'C(powercycle) takes reboots and upgrades through the firmware, for a machine that hangs in
-          kexec. Choices: C(default), C(powercycle).'
+        description: 'With C(powercycle), reboots and upgrades go through the firmware. Use it for a machine that
+          hangs in kexec. Choices: C(default), C(powercycle).'
         type: str
         default: default
       talos_power_on_tasks:
@@ -115,27 +113,27 @@ argument_specs:
         description: Where the node answers until its config gives it C(ansible_host), such as its DHCP address.
         type: str
       talos_cert_fingerprint:
-        description: The fingerprint on a new node's console. With it, the config goes to no other machine, even
-          one that lies. It changes at each boot, with the node's addresses, and every 12 hours.
+        description: The certificate fingerprint on a new node's console. If you set it, no other machine can get
+          the config, even by impersonating the node. The fingerprint changes at each boot, when the node's addresses
+          change, and every 12 hours.
         type: str
       talos_machine_uuid:
-        description: The SMBIOS UUID of the host's machine. A machine in maintenance mode that has another gets
-          no config.
+        description: The machine's SMBIOS UUID. A machine in maintenance mode gets no config if its UUID differs.
         type: str
       talos_machine_mac:
-        description: The MAC address of one of its network cards. A machine in maintenance mode that lacks it gets
-          no config.
+        description: The MAC address of one of the machine's network cards. A machine in maintenance mode gets no
+          config if it lacks this address.
         type: str
       talos_storage_preset:
         description: 'The storage preset; see docs/guides/storage.md. Unset means no storage. Choices: C(filesystem),
           C(longhorn-client), C(longhorn-v1), C(rook-ceph).'
         type: str
       talos_storage_disk_selector:
-        description: A CEL expression that picks the data disk. Required with a preset that has one.
+        description: A CEL expression that selects the data disk. Required if the preset uses a data disk.
         type: str
       talos_storage_zero_osd_disks:
-        description: With C(wipe_data_disks), overwrite an OSD's disk that has no TRIM, so that Rook can use it
-          again.
+        description: When you allow C(wipe_data_disks), overwrite an OSD's disk if it has no TRIM, so that Rook
+          can use the disk again.
         type: bool
         default: true
       talos_storage_tags:
@@ -147,36 +145,38 @@ argument_specs:
         type: list
         elements: raw
       talos_storage_reserved:
-        description: Space on the disk that Longhorn leaves alone, in bytes or as in C(50GiB). Unset or 0 means
+        description: Space on the disk that Longhorn leaves unused, in bytes or as in C(50GiB). Unset or 0 means
           Longhorn's default.
         type: raw
       talos_storage_register:
-        description: 'Label the Node for Longhorn once its disk is checked (C(api)), or through the machine config,
-          unchecked. Choices: C(api), C(config).'
+        description: 'How the Node gets its label for Longhorn: through the Kubernetes API after a check of the
+          disk (C(api)), or through the machine config without a check (C(config)). Choices: C(api), C(config).'
         type: str
         default: api
       talos_cni:
-        description: 'The CNI preset. Fixed when the cluster is created, but for C(talos_confirm_cni). Choices:
-          C(cilium), C(flannel), C(custom), C(unmanaged).'
+        description: 'The CNI preset. After the cluster is created, you can change it only with C(talos_confirm_cni).
+          Choices: C(cilium), C(flannel), C(custom), C(unmanaged).'
         type: str
         default: cilium
       talos_confirm_cni:
-        description: 'Consent to take the running CNI of an C(unmanaged) cluster under a preset, naming that. Choices:
-          C(cilium), C(flannel), C(custom), C(unmanaged).'
+        description: 'Consent for a preset to take over the running CNI of an C(unmanaged) cluster. Name that preset.
+          Choices: C(cilium), C(flannel), C(custom), C(unmanaged).'
         type: str
       talos_cni_custom:
-        description: 'For the C(custom) preset: Talos C(documents) that bring up a network, and an Argo CD C(source)
-          with the C(namespace) that it goes to.'
+        description: 'For the C(custom) preset: the Talos patches that bring up a network (C(documents)), an Argo
+          CD C(source), and the C(namespace) to deploy that source to.'
         type: raw
       talos_kube_proxy:
         description: 'Whether the CNI replaces kube-proxy. By default C(replaced) with Cilium and C(enabled) otherwise;
           not enforced for C(custom) and C(unmanaged). Choices: C(replaced), C(enabled).'
         type: str
       talos_confirm_kube_proxy:
-        description: 'Consent to switch a running cluster, naming the target mode. Choices: C(replaced), C(enabled).'
+        description: 'Consent to change C(talos_kube_proxy) on a running cluster. Name the new mode. Choices: C(replaced),
+          C(enabled).'
         type: str
       talos_admission_guard:
-        description: Have the API server refuse edits to the cluster record that the modules would refuse.
+        description: Install an admission policy that refuses invalid edits to the ConfigMap C(kube-system/bronze-talos),
+          the cluster's record.
         type: bool
         default: true
       talos_cilium_version:
@@ -196,28 +196,29 @@ argument_specs:
         type: str
         default: https://helm.cilium.io
       talos_cilium_sha256:
-        description: The digest of a chart version without a built-in pin. By default the record's, then the repository's.
+        description: The chart's digest, for a version that the collection has no digest for. By default the digest
+          that the cluster has recorded, or else the digest in the repository's index.
         type: str
       talos_nodes:
-        description: The hosts, or groups of them, that a node playbook acts on. The inventory may not set it.
+        description: The hosts or groups that a playbook such as C(reboot) acts on. The inventory may not set it.
         type: list
         elements: raw
       talos_confirm:
-        description: Consent to destroy data, naming the hosts or the cluster that it destroys. The inventory may
+        description: Consent to destroy data. Name the hosts or the cluster that will lose it. The inventory may
           not set it.
         type: list
         elements: raw
       talos_allow:
-        description: 'Guards to override. The inventory may hold only C(downtime), C(ownerless_pods), C(untested),
-          C(downgrade), C(drop_extensions), C(endpoint), C(rename), C(replace_image) and C(multi_step), which lets
-          C(upgrade) follow a route. Choices: C(rename), C(drop_extensions), C(install_disk), C(ownerless_pods),
-          C(downtime), C(wipe_data_disks), C(api_down), C(replace_image), C(endpoint), C(untested), C(local_data),
-          C(downgrade), C(dead_disks), C(lost_bundle), C(unverified_snapshot), C(no_drain), C(multi_step), C(outside_window),
+        description: 'Safety checks to override; see docs/reference/consent.md. The inventory may hold only C(downtime),
+          C(ownerless_pods), C(untested), C(downgrade), C(drop_extensions), C(endpoint), C(rename), C(replace_image)
+          and C(multi_step). Choices: C(rename), C(drop_extensions), C(install_disk), C(ownerless_pods), C(downtime),
+          C(wipe_data_disks), C(api_down), C(replace_image), C(endpoint), C(untested), C(local_data), C(downgrade),
+          C(dead_disks), C(lost_bundle), C(unverified_snapshot), C(no_drain), C(multi_step), C(outside_window),
           C(while_paused).'
         type: list
         elements: raw
       talos_lock_timeout:
-        description: Seconds after which the Lease of a job that has stopped renewing it expires.
+        description: Seconds until the cluster lock expires, if the run that holds it stops renewing it.
         type: int
         default: 300
       talos_wait_timeout:
@@ -225,7 +226,7 @@ argument_specs:
         type: int
         default: 900
       talos_try_timeout:
-        description: Seconds after which a node takes back a network change that was not confirmed.
+        description: Seconds after which a node reverts a network change that the playbook has not confirmed.
         type: int
         default: 60
       talos_fail_on_drift:
@@ -233,6 +234,6 @@ argument_specs:
         type: bool
         default: false
       talos_render_stage:
-        description: 'Whether rendered configs hold the inline CNI (C(bootstrap)) or not (C(joined)). Required once
-          C(gitops/) exists. Choices: C(bootstrap), C(joined).'
+        description: 'Whether rendered configs include the inline CNI manifest (C(bootstrap)) or not (C(joined)).
+          Required once C(gitops/) exists. Choices: C(bootstrap), C(joined).'
         type: str

@@ -21,8 +21,8 @@ argument_specs:
         description: 'URL of the Kubernetes API, with its port: a VIP, a load balancer or a DNS name. Required.'
         type: str
       talos_config_contract:
-        description: The Talos minor version whose config defaults and layout are used. A running cluster moves
-          to a later one only with C(talos_confirm_contract). Required.
+        description: The Talos minor version whose config defaults and layout the cluster uses. To move a running
+          cluster to a later version, also set C(talos_confirm_contract). Required.
         type: raw
       talos_kubernetes_version:
         description: The Kubernetes version. A running cluster moves to it only through the upgrade playbook. Required.
@@ -32,17 +32,16 @@ argument_specs:
           under the working directory.
         type: str
       talos_encrypt_secrets:
-        description: 'Encrypt newly generated secrets before they are written: with the run''s Ansible Vault password
-          if it is true, or with SOPS.'
+        description: 'How to encrypt a new secrets bundle before writing it: C(true) uses the run''s Ansible Vault
+          password, and C(sops) uses SOPS.'
         type: raw
         default: false
       talos_bootstrap_host:
-        description: The only node that may start etcd. By default the first control plane by name. Required under
-          AWX, which can cut inventories down.
+        description: The only node that may bootstrap etcd. By default the first control plane by name. Required
+          under AWX, where a job may see only part of the inventory.
         type: str
       talos_schedule_on_controlplanes:
-        description: Run workloads on control planes. False by default, but it must be stated when there are no
-          workers.
+        description: Run workloads on control planes. False by default, but you must set it if there are no workers.
         type: bool
       talos_image_factory:
         description: The Image Factory that builds installer images.
@@ -53,8 +52,8 @@ argument_specs:
           such as the one that C(ssh -D) opens. It may hold C(user:password@). Downloads follow C(https_proxy) instead.
         type: str
       talos_talosctl:
-        description: With C(auto), each node gets a talosctl that fits it, from C(PATH), the cache or one verified
-          download. A path names the one talosctl to use for everything.
+        description: With C(auto), the playbooks choose a talosctl for each node's version, from C(PATH), the cache
+          or a verified download. With a path, they use that talosctl for everything.
         type: raw
         default: auto
       talos_talosctl_repo:
@@ -70,23 +69,23 @@ argument_specs:
         description: The Talos version. A running node moves to it only through the upgrade playbook. Required.
         type: str
       talos_schematic:
-        description: An Image Factory schematic, as a mapping or an ID. By default the one that the node booted,
-          also from an ISO.
+        description: An Image Factory schematic, as a mapping or an ID. By default the schematic that the node booted,
+          even from an ISO.
         type: raw
       talos_extensions:
         description: Official extensions to add to the schematic, such as C(siderolabs/intel-ucode).
         type: list
         elements: raw
       talos_secure_boot:
-        description: Use the Secure Boot installer. By default as the node booted.
+        description: Use the Secure Boot installer. By default true if the node booted with Secure Boot.
         type: bool
       talos_platform:
-        description: The Talos platform whose installer to use, such as C(nocloud). By default as the node booted,
-          else C(metal).
+        description: The Talos platform of the installer, such as C(nocloud). By default the platform that the node
+          booted, or else C(metal).
         type: str
       talos_architecture:
-        description: 'The machine''s processor, for the boot media that C(artifacts) lists. By default it lists
-          both, and for a schematic with an overlay C(arm64). Choices: C(amd64), C(arm64).'
+        description: 'The machine''s processor, for the boot media that C(artifacts) lists. By default C(artifacts)
+          lists both, or only C(arm64) if the schematic has an overlay. Choices: C(amd64), C(arm64).'
         type: str
       talos_installer_image:
         description: An installer image of your own, instead of the Image Factory's. Without a tag it gets the Talos
@@ -97,23 +96,24 @@ argument_specs:
         type: str
         default: '1'
       talos_window_end:
-        description: 'No further node is begun after this: an ISO 8601 date and time, or C(HH:MM) for the next such
-          time after the run began, which must be within 12 hours. Without an offset, it is in the time zone of
-          the machine that runs Ansible.'
+        description: The time after which the run starts on no further node. Give an ISO 8601 date and time, or
+          C(HH:MM) within 12 hours after the run's start. Without an offset, the Ansible controller's time zone
+          applies.
         type: str
       talos_before_node_tasks:
         description: A file of tasks to run for each node of an upgrade or a reboot, before it is taken out of service.
         type: str
       talos_after_node_tasks:
-        description: A file of tasks to run for each node once it is healthy again, before the next one begins.
+        description: A file of tasks to run for each node once it is healthy again, before work on the next node
+          starts.
         type: str
       talos_confirm_contract:
-        description: Consent to move a running cluster to another C(talos_config_contract), naming that contract.
+        description: Consent to change C(talos_config_contract) on a running cluster. Name the new contract.
         type: raw
       talos_windows:
-        description: Recurring maintenance windows, outside which no node begins. Each has a C(start) in cron's
-          five fields, a C(duration) such as C(4h), and a C(timezone) such as C(Europe/Berlin), which is UTC if
-          it is left out.
+        description: Recurring maintenance windows, outside which work starts on no node. Each has a C(start) in
+          cron's five fields, a C(duration) such as C(4h), and a C(timezone) such as C(Europe/Berlin) (by default
+          UTC).
         type: list
         elements: raw
       talos_paused:
@@ -121,8 +121,8 @@ argument_specs:
         type: bool
         default: true
       talos_evacuation:
-        description: 'Before a reboot, move only last healthy replicas off the node (C(auto)), or all of them. Choices:
-          C(auto), C(always).'
+        description: 'Which Longhorn replicas move off a node before a reboot: only a volume''s last healthy replica
+          (C(auto)), or all replicas (C(always)). Choices: C(auto), C(always).'
         type: str
         default: auto
       talos_evacuation_timeout:
@@ -134,9 +134,9 @@ argument_specs:
         type: int
         default: 600
       talos_gates:
-        description: Conditions that must hold before each node is drained. Each has C(name), C(that), and either
-          C(api_version) and C(kind) or C(path). It may have C(namespace), C(selector), C(may_be_empty), C(timeout)
-          and C(csi_driver).
+        description: Conditions that must hold before each node is drained; see docs/reference/guards.md. Each needs
+          C(name), C(that), and either C(path) or both C(api_version) and C(kind). It may have C(namespace), C(selector),
+          C(may_be_empty), C(timeout) and C(csi_driver).
         type: list
         elements: raw
       talos_storage_servers:
@@ -146,34 +146,34 @@ argument_specs:
         type: list
         elements: raw
       talos_csi_ignore:
-        description: CSI drivers that keep no replicas across the cluster's nodes, and so need no gate. Common ones
-          are known.
+        description: CSI drivers that keep no replicas across the cluster's nodes, and so need no entry in C(talos_gates).
+          The collection already knows the common drivers.
         type: list
         elements: raw
       talos_ceph_ignore:
-        description: Ceph's health codes that hold no node back, such as C(RECENT_CRASH).
+        description: Ceph health codes that should not block a node's maintenance, such as C(RECENT_CRASH).
         type: list
         elements: raw
       talos_nodes:
-        description: The hosts, or groups of them, that a node playbook acts on. The inventory may not set it.
+        description: The hosts or groups that a playbook such as C(reboot) acts on. The inventory may not set it.
         type: list
         elements: raw
       talos_confirm:
-        description: Consent to destroy data, naming the hosts or the cluster that it destroys. The inventory may
+        description: Consent to destroy data. Name the hosts or the cluster that will lose it. The inventory may
           not set it.
         type: list
         elements: raw
       talos_allow:
-        description: 'Guards to override. The inventory may hold only C(downtime), C(ownerless_pods), C(untested),
-          C(downgrade), C(drop_extensions), C(endpoint), C(rename), C(replace_image) and C(multi_step), which lets
-          C(upgrade) follow a route. Choices: C(rename), C(drop_extensions), C(install_disk), C(ownerless_pods),
-          C(downtime), C(wipe_data_disks), C(api_down), C(replace_image), C(endpoint), C(untested), C(local_data),
-          C(downgrade), C(dead_disks), C(lost_bundle), C(unverified_snapshot), C(no_drain), C(multi_step), C(outside_window),
+        description: 'Safety checks to override; see docs/reference/consent.md. The inventory may hold only C(downtime),
+          C(ownerless_pods), C(untested), C(downgrade), C(drop_extensions), C(endpoint), C(rename), C(replace_image)
+          and C(multi_step). Choices: C(rename), C(drop_extensions), C(install_disk), C(ownerless_pods), C(downtime),
+          C(wipe_data_disks), C(api_down), C(replace_image), C(endpoint), C(untested), C(local_data), C(downgrade),
+          C(dead_disks), C(lost_bundle), C(unverified_snapshot), C(no_drain), C(multi_step), C(outside_window),
           C(while_paused).'
         type: list
         elements: raw
       talos_lock_timeout:
-        description: Seconds after which the Lease of a job that has stopped renewing it expires.
+        description: Seconds until the cluster lock expires, if the run that holds it stops renewing it.
         type: int
         default: 300
       talos_wait_timeout:
@@ -181,7 +181,7 @@ argument_specs:
         type: int
         default: 900
       talos_try_timeout:
-        description: Seconds after which a node takes back a network change that was not confirmed.
+        description: Seconds after which a node reverts a network change that the playbook has not confirmed.
         type: int
         default: 60
       talos_fail_on_drift:
@@ -189,6 +189,6 @@ argument_specs:
         type: bool
         default: false
       talos_render_stage:
-        description: 'Whether rendered configs hold the inline CNI (C(bootstrap)) or not (C(joined)). Required once
-          C(gitops/) exists. Choices: C(bootstrap), C(joined).'
+        description: 'Whether rendered configs include the inline CNI manifest (C(bootstrap)) or not (C(joined)).
+          Required once C(gitops/) exists. Choices: C(bootstrap), C(joined).'
         type: str

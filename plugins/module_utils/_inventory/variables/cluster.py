@@ -63,8 +63,8 @@ class ClusterVariables(Variables):
     endpoint: Url
     """URL of the Kubernetes API, with its port: a VIP, a load balancer or a DNS name."""
     config_contract: Contract
-    """The Talos minor version whose config defaults and layout are used. A running cluster moves to a later one only
-    with `talos_confirm_contract`."""
+    """The Talos minor version whose config defaults and layout the cluster uses. To move a running cluster to a later
+    version, also set `talos_confirm_contract`."""
     kubernetes_version: FullVersion
     """The Kubernetes version. A running cluster moves to it only through the upgrade playbook."""
     cluster_dir: FilePath | None = None
@@ -74,13 +74,13 @@ class ClusterVariables(Variables):
     """The secrets bundle as text or a mapping, from any lookup. By default `secrets.yaml` in the cluster folder, or
     else `secrets.sops.yaml`."""
     encrypt_secrets: Encryption = False
-    """Encrypt newly generated secrets before they are written: with the run's Ansible Vault password if it is true, or
-    with SOPS."""
+    """How to encrypt a new secrets bundle before writing it: `true` uses the run's Ansible Vault password, and `sops`
+    uses SOPS."""
     bootstrap_host: InventoryName | None = None
-    """The only node that may start etcd. By default the first control plane by name. Required under AWX, which can
-    cut inventories down."""
+    """The only node that may bootstrap etcd. By default the first control plane by name. Required under AWX, where a
+    job may see only part of the inventory."""
     schedule_on_controlplanes: bool | None = None
-    """Run workloads on control planes. False by default, but it must be stated when there are no workers."""
+    """Run workloads on control planes. False by default, but you must set it if there are no workers."""
     image_factory: Url = PUBLIC_FACTORY
     """The Image Factory that builds installer images."""
     proxy: ProxyUrl | None = Field(default=None, repr=False)
@@ -108,8 +108,8 @@ class ProgramVariables(Variables):
     """Programs on the controller"""
 
     talosctl: Annotated[Literal["auto"], AnyCase] | FilePath = Field(default="auto", union_mode="left_to_right")
-    """With `auto`, each node gets a talosctl that fits it, from `PATH`, the cache or one verified download. A path
-    names the one talosctl to use for everything."""
+    """With `auto`, the playbooks choose a talosctl for each node's version, from `PATH`, the cache or a verified
+    download. With a path, they use that talosctl for everything."""
     talosctl_repo: Url = TALOS_RELEASES
     """Where talosctl is downloaded from. A mirror needs `VERSION/talosctl-OS-ARCH` and `VERSION/sha256sum.txt`."""
     helm_repo: Url = HELM_RELEASES
@@ -121,19 +121,21 @@ class RunVariables(Variables):
     """One run"""
 
     nodes: InventoryNames = ()
-    """The hosts, or groups of them, that a node playbook acts on. The inventory may not set it."""
+    """The hosts or groups that a playbook such as `reboot` acts on. The inventory may not set it."""
     confirm: InventoryNames = ()
-    """Consent to destroy data, naming the hosts or the cluster that it destroys. The inventory may not set it."""
+    """Consent to destroy data. Name the hosts or the cluster that will lose it. The inventory may not set it."""
     allow: Annotated[tuple[Annotated[Override, AnyCase], ...], CommaSeparated] = ()
-    """Guards to override. The inventory may hold only `downtime`, `ownerless_pods`, `untested`, `downgrade`,
-    `drop_extensions`, `endpoint`, `rename`, `replace_image` and `multi_step`, which lets `upgrade` follow a route."""
+    """Safety checks to override; see docs/reference/consent.md. The inventory may hold only `downtime`,
+    `ownerless_pods`, `untested`, `downgrade`, `drop_extensions`, `endpoint`, `rename`, `replace_image` and
+    `multi_step`."""
     lock_timeout: Seconds = 300
-    """Seconds after which the Lease of a job that has stopped renewing it expires."""
+    """Seconds until the cluster lock expires, if the run that holds it stops renewing it."""
     wait_timeout: Seconds = 900
     """Seconds to wait for one step, such as an install, a reboot or a rollout."""
     try_timeout: Annotated[int, Field(ge=10)] = 60
-    """Seconds after which a node takes back a network change that was not confirmed."""
+    """Seconds after which a node reverts a network change that the playbook has not confirmed."""
     fail_on_drift: bool = False
     """Make the plan playbook fail when anything differs."""
     render_stage: Annotated[Literal["bootstrap", "joined"], AnyCase] | None = None
-    """Whether rendered configs hold the inline CNI (`bootstrap`) or not (`joined`). Required once `gitops/` exists."""
+    """Whether rendered configs include the inline CNI manifest (`bootstrap`) or not (`joined`). Required once `gitops/`
+    exists."""

@@ -52,19 +52,20 @@ class CniVariables(Variables):
     """The CNI"""
 
     cni: Annotated[CniName, AnyCase] = "cilium"
-    """The CNI preset. Fixed when the cluster is created, but for `talos_confirm_cni`."""
+    """The CNI preset. After the cluster is created, you can change it only with `talos_confirm_cni`."""
     confirm_cni: Annotated[CniName, AnyCase] | None = None
-    """Consent to take the running CNI of an `unmanaged` cluster under a preset, naming that."""
+    """Consent for a preset to take over the running CNI of an `unmanaged` cluster. Name that preset."""
     cni_custom: CustomCni | None = None
-    """For the `custom` preset: Talos `documents` that bring up a network, and an Argo CD `source` with the `namespace`
-    that it goes to."""
+    """For the `custom` preset: the Talos patches that bring up a network (`documents`), an Argo CD `source`, and the
+    `namespace` to deploy that source to."""
     kube_proxy: Annotated[KubeProxyMode, AnyCase] | None = None
     """Whether the CNI replaces kube-proxy. By default `replaced` with Cilium and `enabled` otherwise; not enforced
     for `custom` and `unmanaged`."""
     confirm_kube_proxy: Annotated[KubeProxyMode, AnyCase] | None = None
-    """Consent to switch a running cluster, naming the target mode."""
+    """Consent to change `talos_kube_proxy` on a running cluster. Name the new mode."""
     admission_guard: bool = True
-    """Have the API server refuse edits to the cluster record that the modules would refuse."""
+    """Install an admission policy that refuses invalid edits to the ConfigMap `kube-system/bronze-talos`, the cluster's
+    record."""
 
     @property
     def kube_proxy_mode(self) -> KubeProxyMode:
@@ -75,13 +76,14 @@ class GitopsVariables(Variables):
     """GitOps"""
 
     gitops: Annotated[GitopsName, AnyCase] = "argocd"
-    """The controller that is installed if it is absent, and that the CNI is handed over to."""
+    """The GitOps controller that takes over the CNI. The site playbook installs it if it is absent."""
     gitops_repo: RepositoryUrl | None = None
-    """The Git repository of the root Application or Kustomization. Without it, there is no root."""
+    """The Git repository that the root Application or Kustomization syncs. If it is unset, no root is created."""
     gitops_root: bool | None = None
-    """Whether `site` creates the root when it is missing. By default it does so once: on a cluster whose controller it
-    installs, or whose `bootstrap/` has the credential for `talos_gitops_repo`."""
+    """Whether `site` creates a missing root Application or Kustomization. By default `site` creates it once, if `site`
+    installed the GitOps controller or `bootstrap/` has the credential for `talos_gitops_repo`."""
     gitops_path: Text | None = None
-    """Where `gitops/` is in that repository. By default `clusters/<name>/gitops`."""
+    """The path of `gitops/` in `talos_gitops_repo`. By default `clusters/<name>/gitops`."""
     gitops_revision: Text = "HEAD"
-    """The branch, tag or commit that the root follows. For Flux `HEAD` means `main`, and a tag is `refs/tags/NAME`."""
+    """The branch, tag or commit of `talos_gitops_repo` to sync. For Flux, `HEAD` means `main`, and a tag is
+    `refs/tags/NAME`."""

@@ -58,12 +58,14 @@ class GuardVariables(Variables):
     """What a node's maintenance waits for"""
 
     gates: Annotated[tuple[Gate, ...], BeforeValidator(_listed)] = ()
-    """Conditions that must hold before each node is drained. Each has `name`, `that`, and either `api_version`
-    and `kind` or `path`. It may have `namespace`, `selector`, `may_be_empty`, `timeout` and `csi_driver`."""
+    """Conditions that must hold before each node is drained; see docs/reference/guards.md. Each needs `name`, `that`,
+    and either `path` or both `api_version` and `kind`. It may have `namespace`, `selector`, `may_be_empty`, `timeout`
+    and `csi_driver`."""
     storage_servers: Annotated[tuple[StorageServer, ...], BeforeValidator(_listed)] = ()
     """Pods that serve other pods' volumes, such as an NFS server. A drain and a shutdown stop them after their
     clients. Each entry has `namespace`, and may have `labels`, a mapping that the pods' labels must include."""
     csi_ignore: Names = ()
-    """CSI drivers that keep no replicas across the cluster's nodes, and so need no gate. Common ones are known."""
+    """CSI drivers that keep no replicas across the cluster's nodes, and so need no entry in `talos_gates`. The
+    collection already knows the common drivers."""
     ceph_ignore: Annotated[Names, AfterValidator(lambda codes: tuple(map(str.upper, codes)))] = ()
-    """Ceph's health codes that hold no node back, such as `RECENT_CRASH`."""
+    """Ceph health codes that should not block a node's maintenance, such as `RECENT_CRASH`."""

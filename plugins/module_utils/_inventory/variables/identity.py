@@ -52,16 +52,17 @@ class IdentityVariables(Variables):
     kubelet_serving_certs: bool = False
     """Have kubelets ask for serving certificates, which the playbooks approve once the node is verified."""
     credentials_role: Annotated[CredentialsRole, AnyCase] = "reader"
-    """What the credentials playbook grants."""
+    """The role that the credentials playbook grants."""
     credentials_talosconfig: bool | None = None
-    """Whether they include a talosconfig. By default a reader gets none, since Talos lets every role read the
-    bootstrap token and the inline manifests."""
+    """Whether the credentials playbook also writes a talosconfig. By default a reader gets none, because Talos lets
+    every role read the bootstrap token and the inline manifests."""
     credentials_lifetime: Lifetime = Field(default="8h", validate_default=True)
-    """How long those credentials last, in minutes, hours or days: `30m`, `8h`, `90d`. At most a year."""
+    """How long issued credentials last, in minutes, hours or days: `30m`, `8h`, `90d`. At most a year."""
     credentials_user: Annotated[Text, USER_NAME] | None = None
-    """Whom they are for, as audit logs will show it. By default the role's name."""
+    """The user name in issued credentials, which audit logs show. By default the role's name."""
     credentials_dir: FilePath | None = None
-    """A folder to write them to, under `<cluster>/<user>/`. By default they go to `out/credentials/<user>/`."""
+    """The folder for issued credentials, which go in `<cluster>/<user>/` there. By default they go to
+    `out/credentials/<user>/`."""
     talosconfig: Text | None = Field(default=None, repr=False)
     """A talosconfig to use instead of the secrets bundle: its path or its text."""
     kubeconfig: Text | None = Field(default=None, repr=False)
@@ -87,7 +88,7 @@ class LinkerdVariables(Variables):
     """The trust anchor's certificate and key as one PEM text, for SOPS or any other lookup. By default
     `linkerd-trust-anchor.pem` in the cluster folder."""
     linkerd_issuer_lifetime: Lifetime = Field(default="365d", validate_default=True)
-    """How long an issuer lasts. The site playbook renews it once less than a third of this is left."""
+    """How long an issuer certificate lasts. The site playbook renews it when less than a third of that time is left."""
 
     @field_validator("linkerd_values")
     @classmethod

@@ -7,5 +7,5 @@ class MetricsVariables(Variables):
     """Metrics"""
 
     metrics_file: FilePath | None = None
-    """A file in Prometheus's text format, which status, plan, backup and every playbook that changes a cluster keep up
-    to date. Clusters may share one. node_exporter's textfile collector reads it if its name ends in `.prom`."""
+    """A file for metrics in Prometheus's text format. `status`, `plan`, `backup` and every playbook that changes a
+    cluster update it. Clusters may share the file. For node_exporter's textfile collector, end its name in `.prom`."""

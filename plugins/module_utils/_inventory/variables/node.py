@@ -25,16 +25,18 @@ class ImageVariables(Variables):
     version: FullVersion
     """The Talos version. A running node moves to it only through the upgrade playbook."""
     schematic: Text | Schematic | None = None
-    """An Image Factory schematic, as a mapping or an ID. By default the one that the node booted, also from an ISO."""
+    """An Image Factory schematic, as a mapping or an ID. By default the schematic that the node booted, even from an
+    ISO."""
     extensions: Names = ()
     """Official extensions to add to the schematic, such as `siderolabs/intel-ucode`."""
     secure_boot: bool | None = None
-    """Use the Secure Boot installer. By default as the node booted."""
+    """Use the Secure Boot installer. By default true if the node booted with Secure Boot."""
     platform: Annotated[Text, AnyCase] | None = None
-    """The Talos platform whose installer to use, such as `nocloud`. By default as the node booted, else `metal`."""
+    """The Talos platform of the installer, such as `nocloud`. By default the platform that the node booted, or else
+    `metal`."""
     architecture: Annotated[Literal["amd64", "arm64"], AnyCase] | None = None
-    """The machine's processor, for the boot media that `artifacts` lists. By default it lists both, and for a
-    schematic with an overlay `arm64`."""
+    """The machine's processor, for the boot media that `artifacts` lists. By default `artifacts` lists both, or only
+    `arm64` if the schematic has an overlay."""
     installer_image: Text | None = None
     """An installer image of your own, instead of the Image Factory's. Without a tag it gets the Talos version."""
 
@@ -59,27 +61,30 @@ class NodeVariables(ImageVariables):
     install_disk: Text | DiskSelector
     """The system disk: a path, or a mapping with the keys of Talos's `diskSelector`."""
     patches: tuple[str | dict[str, Any] | list[Any], ...] = Field(default=(), repr=False)
-    """Talos patches, each text or a mapping, applied after all patch files. A single one needs no list."""
+    """One Talos patch or a list of patches, each as text or a mapping. They apply after all patch files."""
     hostname: Text | Literal[False] | None = None
-    """The hostname. By default the inventory name; left to Talos when that is an IP address, or with `false`."""
+    """The hostname. By default the inventory name. Talos chooses the hostname if this is `false`, or if the inventory
+    name is an IP address."""
     node_labels: dict[Quoted, Quoted] = Field(default_factory=dict)
-    """Kubernetes labels of the node. Those that a worker may not give itself, such as
-    `node-role.kubernetes.io/storage`, are set through the API."""
+    """Kubernetes labels of the node. If a worker may not give itself a label, such as
+    `node-role.kubernetes.io/storage`, the playbook sets it through the Kubernetes API."""
     node_taints: dict[Quoted, Annotated[Quoted, TAINT]] = Field(default_factory=dict)
-    """Kubernetes taints of the node: for each key its effect, after a value if it has one, as in `gpu:NoSchedule`."""
+    """Kubernetes taints of the node. Map each key to an effect or to `value:effect`, as in `gpu:NoSchedule`."""
     reboot_mode: Annotated[Literal["default", "powercycle"], AnyCase] = "default"
-    """`powercycle` takes reboots and upgrades through the firmware, for a machine that hangs in kexec."""
+    """With `powercycle`, reboots and upgrades go through the firmware. Use it for a machine that hangs in kexec."""
     power_on_tasks: FilePath | None = None
     """A file of tasks that switch the machine on. The startup playbook runs them if it is off."""
     maintenance_address: Text | None = None
     """Where the node answers until its config gives it `ansible_host`, such as its DHCP address."""
     cert_fingerprint: Text | None = None
-    """The fingerprint on a new node's console. With it, the config goes to no other machine, even one that lies. It
-    changes at each boot, with the node's addresses, and every 12 hours."""
+    """The certificate fingerprint on a new node's console. If you set it, no other machine can get the config, even by
+    impersonating the node. The fingerprint changes at each boot, when the node's addresses change, and every 12
+    hours."""
     machine_uuid: Annotated[Quoted, UUID, AnyCase] | None = None
-    """The SMBIOS UUID of the host's machine. A machine in maintenance mode that has another gets no config."""
+    """The machine's SMBIOS UUID. A machine in maintenance mode gets no config if its UUID differs."""
     machine_mac: Annotated[Quoted, MAC, AnyCase] | None = None
-    """The MAC address of one of its network cards. A machine in maintenance mode that lacks it gets no config."""
+    """The MAC address of one of the machine's network cards. A machine in maintenance mode gets no config if it lacks
+    this address."""
 
     @field_validator("patches", mode="before", json_schema_input_type=str | dict[str, Any] | list[Any])
     @classmethod
@@ -123,9 +128,9 @@ class UserdataVariables(Variables):
     """Boot-time user data"""
 
     userdata_template: str | None = None
-    """A sandboxed Jinja2 template for `out/userdata/<host>`. Ansible leaves it alone if it uses one of the
-    template's own names, or is marked `!unsafe`."""
+    """A sandboxed Jinja2 template for `out/userdata/<host>`. Ansible does not evaluate it first if it uses one of its
+    own variables, such as `machine_config`, or is marked `!unsafe`."""
     userdata_template_file: FilePath | None = None
-    """A file that holds that template. The text wins when both are set."""
+    """A file that holds the user data template. If both are set, `talos_userdata_template` wins."""
     userdata_requirements: tuple[Requirement, ...] = ()
     """Objects with `key`, `operator` and `values`, given to the template as `requirements`."""

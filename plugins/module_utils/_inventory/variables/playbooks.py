@@ -46,14 +46,14 @@ class UpgradeVariables(Variables):
     max_unavailable: Annotated[Text, SOME_WORKERS, BeforeValidator(str)] = "1"
     """Workers that may be down at once: a number or a percentage."""
     window_end: Moment | None = None
-    """No further node is begun after this: an ISO 8601 date and time, or `HH:MM` for the next such time after the run
-    began, which must be within 12 hours. Without an offset, it is in the time zone of the machine that runs Ansible."""
+    """The time after which the run starts on no further node. Give an ISO 8601 date and time, or `HH:MM` within 12
+    hours after the run's start. Without an offset, the Ansible controller's time zone applies."""
     before_node_tasks: FilePath | None = None
     """A file of tasks to run for each node of an upgrade or a reboot, before it is taken out of service."""
     after_node_tasks: FilePath | None = None
-    """A file of tasks to run for each node once it is healthy again, before the next one begins."""
+    """A file of tasks to run for each node once it is healthy again, before work on the next node starts."""
     confirm_contract: Contract | None = None
-    """Consent to move a running cluster to another `talos_config_contract`, naming that contract."""
+    """Consent to change `talos_config_contract` on a running cluster. Name the new contract."""
 
     def window_closes(self, run_began: datetime) -> datetime | None:
         if not isinstance(self.window_end, time):
@@ -81,7 +81,7 @@ class BackupVariables(Variables):
     backup_keep: Annotated[int, Field(ge=0)] = 24
     """How many of the cluster's snapshots stay after a backup. 0 keeps all."""
     backup_recipients: Annotated[tuple[Text, ...], BeforeValidator(_split_keys)] = ()
-    """Public keys, of age or SSH, to encrypt snapshots to. Without any, snapshots are not encrypted."""
+    """The age or SSH public keys to encrypt snapshots to. Without a key, snapshots are not encrypted."""
     after_backup_tasks: FilePath | None = None
     """A file of tasks to run for each snapshot that a playbook saves, such as an upload. They see `talos_snapshot_file`
     and `talos_snapshot_checksum`."""
@@ -104,7 +104,7 @@ class ReviewVariables(Variables):
     """Reviews and checks"""
 
     compare: FilePath | None = None
-    """For the validate playbook: another checkout, such as a pull request's base, whose configs to compare with."""
+    """Another checkout, such as a pull request's base. The validate playbook compares its configs with yours."""
     fail_on_unhealthy: bool = False
     """Make status and diagnose fail when they find that a cluster is not healthy. It changes nothing else."""
     support_file: FilePath | None = None
@@ -118,11 +118,11 @@ class MigrationVariables(Variables):
     addresses: Names = ()
     """The IP addresses and subnets in which to discover machines: 4,096 addresses at most."""
     draft_file: FilePath | None = None
-    """Where to write the inventory of the discovered machines. By default `discovered.yml` in the working directory,
-    and `inventory.yml` if that is missing or unedited."""
+    """Where to write the inventory of the discovered machines. By default `discovered.yml` in the working directory.
+    If this is unset and `inventory.yml` is missing or unedited, the playbook writes `inventory.yml`."""
     adopt_talosconfig: FilePath | None = None
     """An admin talosconfig of the cluster to adopt."""
     adopt_endpoint: Text | None = None
-    """The address of one of its control planes."""
+    """The address of one control plane of the cluster to adopt."""
     import_file: FilePath | None = None
     """The `talconfig.yaml` or `topf.yaml` to convert."""

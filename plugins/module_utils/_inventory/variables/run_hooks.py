@@ -14,4 +14,5 @@ class RunHookVariables(Variables):
     start_tasks: FilePath | None = None
     """A file of tasks to run before a playbook changes a cluster. They see `talos_run`."""
     finish_tasks: FilePath | None = None
-    """A file of tasks to run as that playbook ends, also after a failure or a refusal. They see `talos_result`."""
+    """A file of tasks to run when a playbook that changes a cluster ends, even after a failure or a refusal. They see
+    `talos_result`."""

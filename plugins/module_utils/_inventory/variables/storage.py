@@ -9,16 +9,18 @@ class StorageVariables(Variables):
     storage_preset: Text | None = None
     """The storage preset; see docs/guides/storage.md. Unset means no storage."""
     storage_disk_selector: Text | None = None
-    """A CEL expression that picks the data disk. Required with a preset that has one."""
+    """A CEL expression that selects the data disk. Required if the preset uses a data disk."""
     storage_zero_osd_disks: bool = True
-    """With `wipe_data_disks`, overwrite an OSD's disk that has no TRIM, so that Rook can use it again."""
+    """When you allow `wipe_data_disks`, overwrite an OSD's disk if it has no TRIM, so that Rook can use the disk
+    again."""
 
 
 class EvacuationVariables(Variables):
     """Taking nodes out of service"""
 
     evacuation: Annotated[Literal["auto", "always"], AnyCase] = "auto"
-    """Before a reboot, move only last healthy replicas off the node (`auto`), or all of them."""
+    """Which Longhorn replicas move off a node before a reboot: only a volume's last healthy replica (`auto`), or all
+    replicas (`always`)."""
     evacuation_timeout: Seconds = 600
     """Seconds without progress after which an evacuation is given up."""
     drain_timeout: Seconds = 600

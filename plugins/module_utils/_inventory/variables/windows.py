@@ -71,7 +71,7 @@ class WindowVariables(Variables):
     """Windows and the pause"""
 
     windows: Annotated[tuple[Window, ...], BeforeValidator(_listed)] = ()
-    """Recurring maintenance windows, outside which no node begins. Each has a `start` in cron's five fields, a
-    `duration` such as `4h`, and a `timezone` such as `Europe/Berlin`, which is UTC if it is left out."""
+    """Recurring maintenance windows, outside which work starts on no node. Each has a `start` in cron's five fields, a
+    `duration` such as `4h`, and a `timezone` such as `Europe/Berlin` (by default UTC)."""
     paused: bool = True
     """For the pause playbook: `false` lifts the pause. The inventory may not set it."""

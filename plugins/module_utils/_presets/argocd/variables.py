@@ -11,7 +11,7 @@ class ArgoCdVariables(Variables):
     argocd_version: FullVersion | None = None
     """The version of the `argo-cd` chart. By default 10.1.1."""
     argocd_values: dict[str, Any] = Field(default_factory=dict, repr=False)
-    """Helm values for that install."""
+    """Helm values for installing Argo CD."""
     argocd_namespace: Text = "argocd"
     """The namespace of Argo CD and its Applications."""
     argocd_chart: FilePath | None = None
@@ -19,4 +19,5 @@ class ArgoCdVariables(Variables):
     argocd_repo: Url = "https://argoproj.github.io/argo-helm"
     """The Helm repository, or a mirror of it."""
     argocd_sha256: Sha256 | None = None
-    """The digest of a chart version without a built-in pin. By default the record's, then the repository's."""
+    """The chart's digest, for a version that the collection has no digest for. By default the digest that the cluster
+    has recorded, or else the digest in the repository's index."""

@@ -19,4 +19,5 @@ class CiliumVariables(Variables):
     cilium_repo: Url = "https://helm.cilium.io"
     """The Helm repository, or a mirror of it."""
     cilium_sha256: Sha256 | None = None
-    """The digest of a chart version without a built-in pin. By default the record's, then the repository's."""
+    """The chart's digest, for a version that the collection has no digest for. By default the digest that the cluster
+    has recorded, or else the digest in the repository's index."""

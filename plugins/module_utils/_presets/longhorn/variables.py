@@ -37,19 +37,21 @@ class LonghornNodeVariables(Variables):
     storage_node_tags: Tags = ()
     """Longhorn tags of the node."""
     storage_reserved: Size | None = None
-    """Space on the disk that Longhorn leaves alone, in bytes or as in `50GiB`. Unset or 0 means Longhorn's default."""
+    """Space on the disk that Longhorn leaves unused, in bytes or as in `50GiB`. Unset or 0 means Longhorn's default."""
     storage_register: Annotated[Literal["api", "config"], AnyCase] = "api"
-    """Label the Node for Longhorn once its disk is checked (`api`), or through the machine config, unchecked."""
+    """How the Node gets its label for Longhorn: through the Kubernetes API after a check of the disk (`api`), or
+    through the machine config without a check (`config`)."""
 
 
 class LonghornVariables(Variables):
     """Longhorn"""
 
     longhorn_export: bool = True
-    """Export a release for Longhorn when a node has its preset. Turn it off if you install it yourself."""
+    """Write a Longhorn release to `gitops/` if a node has the Longhorn preset. Turn this off if you install Longhorn
+    yourself."""
     longhorn_version: FullVersion | None = None
-    """The chart version in that release. By default what the cluster runs, else 1.12.1."""
+    """The version of Longhorn's chart. By default what the cluster runs, else 1.12.1."""
     longhorn_repo: Url = "https://charts.longhorn.io"
-    """The chart repository in that release."""
+    """The Helm repository of Longhorn's chart."""
     longhorn_values: dict[str, Any] = Field(default_factory=dict)
     """Helm values, merged over those that Talos needs."""

@@ -10,11 +10,11 @@ class RookVariables(Variables):
     """Rook"""
 
     rook_export: bool = True
-    """Export Rook's releases when a node has its preset. Turn it off if you install it yourself."""
+    """Write Rook's releases to `gitops/` if a node has the Rook preset. Turn this off if you install Rook yourself."""
     rook_version: FullVersion | None = None
     """The version of the charts `rook-ceph` and `rook-ceph-cluster`. By default what the cluster runs, else 1.20.6."""
     rook_repo: Url = "https://charts.rook.io/release"
-    """Their repository."""
+    """The Helm repository of Rook's charts."""
     rook_values: dict[str, Any] = Field(default_factory=dict)
     """Helm values for the operator."""
     rook_cluster_values: dict[str, Any] = Field(default_factory=dict)
@@ -22,6 +22,6 @@ class RookVariables(Variables):
     rook_csi_version: FullVersion = Version.parse("1.0.4")
     """The version of the chart `ceph-csi-drivers`, which Rook needs from 1.20 on."""
     rook_csi_repo: Url = "https://ceph.github.io/ceph-csi-operator"
-    """Its repository."""
+    """The Helm repository of `ceph-csi-drivers`."""
     rook_csi_values: dict[str, Any] = Field(default_factory=dict)
     """Helm values for the drivers, merged over those that Rook needs."""
