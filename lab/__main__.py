@@ -102,7 +102,7 @@ def parser() -> argparse.ArgumentParser:
     volume.add_argument("name", metavar="NAME")
     volume.add_argument("hosts", metavar="HOST", nargs="+")
 
-    faults = "\n".join(f"  {name:22}{effect}" for name, effect in {**MACHINE_FAULTS, **KUBE_FAULTS}.items())
+    faults = "\n".join(f"  {name:26}{effect}" for name, effect in {**MACHINE_FAULTS, **KUBE_FAULTS}.items())
     formatter = argparse.RawDescriptionHelpFormatter
     fault = command("fault", "make something go wrong", epilog=f"faults:\n{faults}", formatter_class=formatter)
     fault.add_argument("name", metavar="NAME")
