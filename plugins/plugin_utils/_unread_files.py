@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +73,7 @@ def _wrong_extension(path: Path) -> Iterator[Problem]:
 
 def unread_variables(loader: Any, folder: Path, names: Collection[str]) -> Iterator[Problem]:
     """Yield the unread files that set our variables. `folder` holds the variables of these groups, or these hosts."""
+    by_lower_case = {name.lower(): name for name in names}
     for entry in _entries(folder):
         name = entry.name if entry.name in names else VARIABLES_EXTENSION.sub("", entry.name)
         if name in names:
@@ -81,7 +82,7 @@ def unread_variables(loader: Any, folder: Path, names: Collection[str]) -> Itera
                 # On a file system that ignores case, Ansible has found it under another spelling.
                 if not any(map(path.samefile, read)) and _sets_variables(path):
                     yield _why_unread(path, read)
-        elif (match := _meant_name(name, names)) and any(map(_sets_variables, _files(entry))):
+        elif (match := _meant_name(name, by_lower_case)) and any(map(_sets_variables, _files(entry))):
             cause = f"Ansible does not read it, because nothing in the inventory is named {name}"
             yield Problem(str(entry), cause, f"Did you mean {match}?")
 
@@ -99,12 +100,12 @@ def _why_unread(path: Path, read: list[Path]) -> Problem:
     return Problem(str(path), cause, f"Move its variables to {read[0]}.")
 
 
-def _meant_name(name: str, names: Collection[str]) -> str | None:
+def _meant_name(name: str, by_lower_case: Mapping[str, str]) -> str | None:
     """Hosts are numbered, and clusters may share these folders, so most similar names are no mistake."""
     if name in ROLE_GROUPS:
         return None
-    role_groups = (group for group in ROLE_GROUPS if group in names)
-    return nearest(name, names, likeness=1) or nearest(name, role_groups, SURELY_A_TYPO)
+    role_groups = (group for group in ROLE_GROUPS if by_lower_case.get(group) == group)
+    return by_lower_case.get(name.strip().lower()) or nearest(name, role_groups, SURELY_A_TYPO)
 
 
 def _paths(sources: Collection[str]) -> list[Path]:

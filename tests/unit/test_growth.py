@@ -23,6 +23,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._inventory.cluster im
 from ansible_collections.bronze.talos.plugins.module_utils._talos.firewall import Port
 from ansible_collections.bronze.talos.plugins.module_utils._talos.image import BootedImage
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
+from ansible_collections.bronze.talos.plugins.plugin_utils._unread_files import unread_variables
 from support.firewalls import BLOCK, rule
 
 LINUX_ARGUMENT_BYTES = 128 * 1024
@@ -116,6 +117,21 @@ def test_only_the_first_folders_without_a_host_are_compared_with_every_host(tmp_
             (folder / "patch.yaml").touch()
         inventory = SimpleNamespace(group_names=set, host_names=lambda: {node.name for node in cluster.nodes})
         return lambda: [*PatchFiles(cluster, inventory, None).unused()][size - 1]
+
+    assert_linear(prepare, size=10)
+
+
+def test_the_variables_of_another_inventorys_hosts_are_not_compared_with_every_host(tmp_path):
+    def prepare(size):
+        (folder := tmp_path / str(size)).mkdir(exist_ok=True)
+        names = {f"n{number}" for number in range(size)}
+        for name in ("N1", *(f"{name}x" for name in names)):
+            (folder / f"{name}.yml").write_text("talos_hostname: other\n")
+
+        def work():
+            assert [problem.remedy for problem in unread_variables(None, folder, names)] == ["Did you mean n1?"]
+
+        return work
 
     assert_linear(prepare, size=10)
 
