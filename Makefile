@@ -11,7 +11,7 @@ IN_MEMORY := --numprocesses 2
 ON_SERVERS := --numprocesses 3
 GITOPS_TESTS := $(wildcard $(addprefix tests/integration/site/test_,day_two.py flux.py handover*.py cni_presets.py kube_proxy_switch.py))
 
-.PHONY: setup demo conformance lint test test-unit test-integration test-extended test-newest test-real-gitops test-hook-examples histories bench generate charts dist lint-dist sanity
+.PHONY: setup demo conformance lint test test-unit test-integration test-extended test-newest test-real-gitops test-hook-examples histories bench generate charts dist lint-dist sanity release
 
 setup: .venv/.programs .venv/.collections .venv/.wheels
 
@@ -90,6 +90,7 @@ bench: setup
 	.venv/bin/python bench/upgrade_overhead.py
 	.venv/bin/python bench/converged.py
 	.venv/bin/python bench/rendering.py
+	.venv/bin/python bench/growth.py
 	.venv/bin/python bench/diagnose.py
 
 generate: setup
@@ -102,11 +103,19 @@ charts: setup
 dist: setup
 	.venv/bin/python tools/dist.py dist
 
-# galaxy-importer needs an older ansible-lint, so these two get an environment of their own.
-lint-dist: dist
+# galaxy-importer needs an older ansible-lint, so the tools for publishing get an environment of their own.
+.venv/.publishing: tools/publishing-requirements.txt requirements.txt
 	test -x .venv/publishing/bin/python || $(PYTHON) -m venv .venv/publishing
 	.venv/publishing/bin/python -m pip install --quiet --requirement tools/publishing-requirements.txt
+	@touch $@
+
+lint-dist: dist .venv/.publishing
 	tools/lint_dist.sh
 
 sanity: dist
 	tools/sanity.sh
+
+# Moves the fragments into changelogs/changelog.yaml, as the version in galaxy.yml, and writes CHANGELOG.md.
+release: .venv/.publishing
+	.venv/publishing/bin/antsibull-changelog lint
+	.venv/publishing/bin/antsibull-changelog release

@@ -1,7 +1,7 @@
 ---
 namespace: bronze
 name: talos
-version: 0.1.0
+version: 0.2.0
 readme: README.md
 description: Build, upgrade and repair Kubernetes clusters on bare-metal Talos Linux
 authors:

@@ -11,12 +11,12 @@ dependencies:
     package_pip: ansible-runner
   galaxy:
     collections:
-      - name: collections/bronze-talos-0.1.0.tar.gz
+      - name: collections/bronze-talos-0.2.0.tar.gz
         type: file
       # For inventories that read files under SOPS with its lookup or vars plugin.
       - name: community.sops
 additional_build_files:
-  - src: bronze-talos-0.1.0.tar.gz
+  - src: bronze-talos-0.2.0.tar.gz
     dest: collections
   - src: install-programs.sh
     dest: scripts

@@ -1,30 +1,53 @@
-"""The README's steps for real machines, word for word, against blank machines in a namespace with only loopback."""
+"""The commands of the README and of "Getting started" work, and print what those pages show."""
 
+import os
 import re
 import shlex
+import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
 import pytest
+import yaml
 
 from lab import programs
-from support.lab import BIN
+from support.drafts import NewProject, with_roles
+from support.lab import BIN, Lab
+from support.manual import README, File, first_hour, steps_of
 from support.paths import ROOT
 from support.rehearsal import UserMachine, needs_namespaces
 
-pytestmark = [needs_namespaces, pytest.mark.extended, pytest.mark.long]
+pytestmark = pytest.mark.long
 
-# The draft lists every host under both groups. This gives the first three to one, and the last three to the other.
+# The draft lists four hosts under both groups. This gives the first three to one, and the last to the other.
 EDITOR = r"""#!/bin/sh
-awk '/^ +# node-/ { seen++; if (seen <= 3 || seen > 9) sub(/# /, "") } { print }' "$1" >"$1.new" && mv "$1.new" "$1"
+awk '/^ +# node-/ { seen++; if (seen <= 3 || seen == 8) sub(/# /, "") } { print }' "$1" >"$1.new" && mv "$1.new" "$1"
 """
+NEXT_STEP = "=== next step ==="
 
 
-def readme_steps(tarball):
-    section = (ROOT / "README.md").read_text().partition("## On real machines")[2]
-    steps = re.findall(r"^\$ (.*)", re.search(r"```console\n(.*?)```", section, re.DOTALL)[1], re.MULTILINE)
-    return [step.replace(f"/path/to/{tarball.name}", shlex.quote(str(tarball))) for step in steps]
+def test_the_playbooks_print_what_the_pages_show(tmp_path):
+    """In memory, the collection is installed already, and the machines have the lab's own addresses and servers."""
+    with Lab(tmp_path, controlplanes=3, workers=1, in_memory=True) as lab:
+        project, stated = NewProject(tmp_path / "new"), yaml.safe_load(lab.inventory.read_text())["all"]["vars"]
+        del project.environment["ANSIBLE_STDOUT_CALLBACK"]
+        of_the_lab = {name: value for name, value in stated.items() if name.endswith(("_repo", "_factory"))}
+        of_the_lab |= {name: stated[name] for name in ("talos_cilium_version", "talos_argocd_version")}
+        addresses = ",".join(map(lab.address, lab.machines()))
+
+        for step in first_hour():
+            if isinstance(step, File):
+                (project.directory / step.path).write_text(step.content)
+            elif step.line.startswith("$EDITOR"):
+                *controlplanes, worker = yaml.safe_load(project.inventory.read_text())["all"]["hosts"]
+                project.inventory.write_text(with_roles(project.inventory.read_text(), controlplanes, [worker]))
+            elif step.line.startswith("ansible-playbook"):
+                _, playbook, *options = shlex.split(step.line.replace("192.0.2.0/24", addresses))
+                step.assert_printed(project.run(playbook.removeprefix("bronze.talos."), *options, **of_the_lab).output)
+
+        assert len(lab.get("nodes")) == 4
+        assert lab.audit() == []
 
 
 def laptop(user):
@@ -46,22 +69,50 @@ def laptop(user):
     ]
 
 
-def test_the_readmes_steps_build_a_cluster_from_an_empty_folder(tmp_path):
+def typed(step, tarball, version):
+    if isinstance(step, File):
+        return f"printf %s {shlex.quote(step.content)} >{step.path}"
+    if "bronze.talos.discover" in step.line and version != "v1.14.0":
+        # Like a mirror with one release, the lab has only this client to serve, so discover must ask for it.
+        return f"{step.line} -e talos_version={version}"
+    return step.line.replace(f"/path/to/{tarball.name}", shlex.quote(str(tarball)))
+
+
+@needs_namespaces
+@pytest.mark.extended
+def test_the_commands_build_a_cluster_word_for_word_from_an_empty_folder(tmp_path):
     user = UserMachine(tmp_path)
     user.run(sys.executable, ROOT / "tools" / "dist.py", tmp_path / "dist")
     (tarball,) = (tmp_path / "dist").iterdir()
-    steps, version = readme_steps(tarball), "v1.14.0"
-    if not programs.own_talosctl(14):
-        # Like a mirror with one release, the lab has only this client to serve, so discover must ask for it.
-        version = "v1.12.6"
-        steps = [f"{step} -e talos_version={version}" if "bronze.talos.discover" in step else step for step in steps]
-    afterwards = ["ansible-playbook site.yml", 'find "${XDG_CACHE_HOME:-$HOME/.cache}/bronze-talos/downloads" -type f']
-    script = "\n".join([*laptop(user), *steps, *afterwards])
+    steps, version = first_hour(), "v1.14.0" if programs.own_talosctl(14) else "v1.12.6"
+    script = laptop(user)
+    for step in steps:
+        script += [f"echo {NEXT_STEP}", typed(step, tarball, version)]
+    script += [f"echo {NEXT_STEP}", "ansible-playbook site.yml"]
+    script += ['find "${XDG_CACHE_HOME:-$HOME/.cache}/bronze-talos/downloads" -type f']
 
-    run = user.rehearse(script, "--blank", "6", "--talos-version", version)
+    run = user.rehearse("\n".join(script), "--blank", "4", "--talos-version", version)
 
-    plan, build, second_run = re.findall(r"^Done in .*", run.output, re.MULTILINE)[-3:]
-    assert ("Would change" in plan, "Changed" in build, "Nothing changed" in second_run) == (True, True, True)
-    assert len(re.findall(r"^node-\w+ +Ready ", run.output, re.MULTILINE)) == 6
-    assert re.search(rf"/downloads/.*{version}.*talosctl", run.output)
+    print(run.output)
+    _, *outputs, afterwards = run.output.split(NEXT_STEP)
+    for step, output in zip(steps, outputs, strict=True):
+        if not isinstance(step, File):
+            step.assert_printed(output)
+    assert len(re.findall(r"^node-\w+ +Ready ", run.output, re.MULTILINE)) == 4
+    assert "Nothing changed" in afterwards
+    assert re.search(rf"/downloads/.*{version}.*talosctl", afterwards)
     run.says("The rehearsal passed")
+
+
+@pytest.mark.extended
+def test_the_readmes_demo_builds_a_cluster_of_six():
+    demo, suite = (step.line for step in steps_of(README) if step.line.startswith("make "))
+    assert suite == "make test"
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
+
+    done = subprocess.run(
+        shlex.split(demo), cwd=ROOT, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert len(re.findall(r"^(?:cp|w)\d +Ready ", done.stdout, re.MULTILINE)) == 6
