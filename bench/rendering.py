@@ -15,6 +15,7 @@ from measuring import (
     NODE_PATCH,
     SUBNET_PATCH,
     Cost,
+    fastest,
     give_each_node_a_patch,
     make_room_for_nodes,
     measure,
@@ -99,13 +100,15 @@ def costs_of(size: int, *, with_first_times: bool) -> dict[str, Cost]:
         for name, options in peers.items()
         if (programs.folder() / name).is_file()
     }
-    costs = {}
     with tempfile.TemporaryDirectory(prefix="bronze-bench-") as directory, chdir(directory):
         os.environ |= {"ANSIBLE_INVENTORY": "inventory.yml", "XDG_CACHE_HOME": f"{directory}/cache"}
         write_projects(size)
-        for name, run in runs.items():
-            costs[name] = min((run() for _ in range(RUNS)), key=lambda cost: cost.seconds)
-            print(f"{size:4} nodes  {name:18}{costs[name]}", flush=True)
+        playbook("render")
+        # The commands take turns, so that a slow spell of the machine does not fall on one of them alone.
+        rounds = [{name: run() for name, run in runs.items()} for _ in range(RUNS)]
+    costs = {name: fastest(each[name] for each in rounds) for name in runs}
+    for name, cost in costs.items():
+        print(f"{size:4} nodes  {name:18}{cost}", flush=True)
     return costs
 
 
