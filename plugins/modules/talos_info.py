@@ -5,7 +5,7 @@ DOCUMENTATION = r"""
 module: talos_info
 short_description: Show the state of each cluster, and say whether it is healthy
 description:
-  - For each cluster in the play, it prints the nodes, etcd's size, the newest snapshot, the run that is at work, the
+  - For each cluster in the play, it prints the nodes, etcd's size, the newest snapshot, the run in progress, the
     certificates, and each finding of a diagnosis in one line. It also returns all of that.
   - It reads several clusters side by side, and ends with one table for all of them.
   - With O(nodes), it leaves out the clusters that have none of them.

@@ -5,7 +5,7 @@ DOCUMENTATION = r"""
 module: talos_pause
 short_description: Pause clusters, or lift their pause
 description:
-  - A run that is at work on a paused cluster finishes the nodes that it has begun, and begins no other. Nor does any
+  - A run in progress on a paused cluster finishes the nodes that it has begun, and begins no other. Nor does any
     later run, until the pause is lifted.
   - The pause is kept in the cluster record. This module takes no Lease, and does not wait for the run to stop.
   - It needs only the Kubernetes API, with the secrets bundle or a C(talos_kubeconfig) that may update the record.
@@ -41,7 +41,7 @@ clusters:
       description: C(by) whom and C(since) when the cluster is paused, or null if it is not.
       type: dict
     finishing:
-      description: The hosts in maintenance, which the run that is at work finishes before it stops.
+      description: The hosts in maintenance, which the run in progress finishes before it stops.
       type: list
       elements: str
 errors:

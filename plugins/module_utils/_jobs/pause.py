@@ -43,7 +43,7 @@ def set_pause(session: Session, is_wanted: bool) -> dict[str, Any]:
         result["finishing"] = [host for host, each in maintenances.items() if each.run == running.identity]
         session.say(_what_the_run_does(running, result["finishing"]))
     else:
-        session.say("No run is at work.")
+        session.say("No run is in progress.")
     session.warn_all(_warnings(session, record, [host for host in maintenances if host not in result["finishing"]]))
     return result
 

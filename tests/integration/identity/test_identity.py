@@ -187,7 +187,7 @@ def test_status_needs_only_a_readers_credentials(lab, reader, tmp_path):
     assert "WARNING" not in run.output
     assert "LS0tLS1" not in run.output
     # What a reader may not see must not count against the cluster.
-    run.says("No run is at work", "kubelet client", "these credentials may not read it", "healthy, as far as")
+    run.says("No run is in progress", "kubelet client", "these credentials may not read it", "healthy, as far as")
     assert "ailments" not in run_module(tmp_path, "talos_info", options={"fail_on_unhealthy": True})
 
     with pytest.raises(Refusal, match="the node is already configured"):

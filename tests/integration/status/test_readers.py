@@ -27,7 +27,7 @@ def test_a_reader_passes_without_the_leases_and_fails_without_the_nodes(tmp_path
 
         withdraw("leases")
         run = job.run("status", talos_fail_on_unhealthy=True)
-        run.says("Whether a run is at work is unknown", "is healthy, as far as it could be read.")
+        run.says("Whether a run is in progress is unknown", "is healthy, as far as it could be read.")
         assert "WARNING" not in run.output
 
         Project(lab.directory).run("evacuate", talos_nodes="w1", talos_allow="downtime")

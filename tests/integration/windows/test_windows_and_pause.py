@@ -198,7 +198,7 @@ def test_a_pause_stops_the_run_that_holds_the_lease_after_its_node(cluster, monk
 def test_a_pause_lasts_until_it_is_lifted(cluster, monkeypatch):
     assert pause(cluster, check_mode=True)["changed"]
     assert stored(cluster, "paused") is None
-    cluster.project.run("pause").says("The cluster is paused by", "No run is at work")
+    cluster.project.run("pause").says("The cluster is paused by", "No run is in progress")
     first = stored(cluster, "paused")
     cluster.lab.sleep(5)
     assert not pause(cluster)["changed"]

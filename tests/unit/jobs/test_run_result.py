@@ -160,7 +160,8 @@ def test_the_remedy_for_a_reboot_names_only_the_nodes_that_are_left(tmp_path):
     leave_for_later(playbook.session("dev"), "window", "dev-w")
     playbook.finish()
     assert playbook.context.controller.said[0].endswith(
-        "run `ansible-playbook bronze.talos.reboot -e talos_nodes=dev-w`."
+        "dev: dev-w, because its maintenance window is closed or closes too soon. "
+        "In the next window, run `ansible-playbook bronze.talos.reboot -e talos_nodes=dev-w`."
     )
 
 

@@ -14,7 +14,7 @@ from .start import Start
 
 LONGEST_CAUSE = 200
 REASONS: dict[Reason, str] = {
-    "window": "its maintenance window has no time left",
+    "window": "its maintenance window is closed or closes too soon",
     "pause": "it is paused",
     "commit": "Git owns a chart that has to move first",
     "fleet": "it waits for an earlier cluster",

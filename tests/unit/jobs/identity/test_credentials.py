@@ -17,7 +17,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._cluster.diagnosis.cl
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.diagnosis.readings import Readings
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines import observe
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.identity.credentials import issue_credentials
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.status.text import hours_or_days
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.status.text import age_in_words, hours_or_days
 from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd.pki import new_anchor
 from ansible_collections.bronze.talos.plugins.module_utils._talos import client_configs
 from support.in_process import run_module
@@ -177,9 +177,17 @@ def test_an_authority_that_ends_soon_causes_a_warning(cluster):
     assert "the Talos CA is valid only until" in warning.cause
 
 
-@pytest.mark.parametrize(("minutes", "text"), [(-1, "0h00m"), (65, "1h05m"), (2879, "47h59m"), (2880, "2d")])
+@pytest.mark.parametrize(("minutes", "text"), [(-1, "0m"), (59, "59m"), (65, "1h05m"), (2879, "47h59m"), (2880, "2d")])
 def test_time_left_is_readable(minutes, text):
     assert hours_or_days(timedelta(minutes=minutes)) == text
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"),
+    [(-5, "less than a minute"), (59, "less than a minute"), (150, "2 min"), (3900, "1 h 5 min"), (172800, "2 days")],
+)
+def test_an_age_is_readable(seconds, text):
+    assert age_in_words(timedelta(seconds=seconds)) == text
 
 
 def test_the_admin_files_refuse_an_option_that_would_not_limit_them(tmp_path):

@@ -14,7 +14,7 @@ from ...._cluster.etcd import snapshot
 from ...._cluster.record.maintenance import in_maintenance
 from ...._cluster.record.pause import Pause, lifting_command
 from ...._cluster.session import Session
-from .text import hours_or_days
+from .text import age_in_words
 
 
 class Fact(NamedTuple):
@@ -64,7 +64,7 @@ def snapshot_fact(session: Session, now: datetime) -> Fact:
     taken = certain(snapshot.time_of(name))
     age = max(int((now - taken).total_seconds()), 0)
     return Fact(
-        f"The newest snapshot is {hours_or_days(now - taken)} old: {name}.",
+        f"The newest snapshot is {age_in_words(now - taken)} old: {name}.",
         {"state": "found", "file": str(folder / name), "taken": timestamp(taken), "age_seconds": age},
     )
 
@@ -81,10 +81,10 @@ def run_fact(activity: Activity | None, readings: Readings, now: datetime) -> Fa
     nobody: dict[str, Any] = {"owner": None, "playbook": None, "since": None, "wave": None, "waves": None, "hosts": []}
     if activity is None or readings.record is None or not activity.is_known:
         return Fact(
-            "Whether a run is at work is unknown, since the Lease cannot be read.", {"state": "unknown", **nobody}
+            "Whether a run is in progress is unknown, since the Lease cannot be read.", {"state": "unknown", **nobody}
         )
     if (holder := activity.holder) is None:
-        return Fact("No run is at work.", {"state": "idle", **nobody})
+        return Fact("No run is in progress.", {"state": "idle", **nobody})
     run = Run.of(holder.identity)
     value = {**nobody, "owner": run.owner, "playbook": run.playbook or None, "since": timestamp(holder.since)}
     if not holder.is_running:
@@ -94,7 +94,7 @@ def run_fact(activity: Activity | None, readings: Readings, now: datetime) -> Fa
                 f"{holder.age.total_seconds():.0f} s ago. That expires in {holder.seconds_left:.0f} s."
             )
         else:
-            line = f"No run is at work. That of {holder.identity} ended without releasing its Lease."
+            line = f"No run is in progress. The run of {holder.identity} ended without releasing its Lease."
         return Fact(line, {"state": "dead", **value})
     line = f"{describe_run(holder)} (for {duration(max((now - holder.since).total_seconds(), 0))})"
     if nodes := {host: each for host, each in in_maintenance(readings.record).items() if activity.works_on(each)}:
