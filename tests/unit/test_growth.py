@@ -98,13 +98,13 @@ def test_new_hosts_are_not_searched_for_in_the_record(has_orphan):
     assert_linear(prepare)
 
 
-def test_the_control_planes_versions_are_read_once():
+def test_the_control_planes_and_their_versions_are_found_once():
     config = MachineConfig("machine: {kubelet: {image: 'kubelet:v1.34.3'}}")
     machine = SimpleNamespace(config=config, is_new=True, booted=BootedImage(), version=None)
 
     def prepare(size):
         state = ClusterState(Phase.RUNNING, {}, dict.fromkeys(cluster_of(size).nodes, machine), None, True, None)
-        return lambda: [state.inputs_of(node) for node in state.machines]
+        return lambda: [(state.inputs_of(node), state.controlplane_members) for node in state.machines]
 
     assert_linear(prepare)
 

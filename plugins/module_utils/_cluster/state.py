@@ -44,7 +44,7 @@ class ClusterState:
     record_is_stored: bool
     inputs: ClusterInputs
 
-    @property
+    @cached_property
     def controlplane_members(self) -> list[Node]:
         """Return the control planes that answer with a config of this cluster."""
         return [node for node, machine in self.machines.items() if node.is_controlplane and machine.config]

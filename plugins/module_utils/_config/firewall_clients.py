@@ -25,7 +25,7 @@ def unknown_addresses(node: Node) -> None:
 
 
 @dataclass(frozen=True)
-class Access:
+class Traffic:
     """The nodes of one role, or all nodes, connecting to a port through a firewall."""
 
     cluster: Cluster
@@ -50,22 +50,22 @@ class Refused:
 
 
 @lru_cache(maxsize=256)
-def unlisted_clients(access: Access, networks: frozenset[Subnet] = frozenset()) -> Sequence[Node]:
+def unlisted_clients(traffic: Traffic, networks: frozenset[Subnet] = frozenset()) -> Sequence[Node]:
     """Return the clients that get in neither from their ansible_host nor over one of these admitted networks."""
 
     def is_admitted(client: Node) -> bool:
         address = parse_ip(client.address)
         # A run that works offline does not resolve names.
         if address is None:
-            return access.firewall.admits_anybody(access.port)
-        return access.firewall.admits(access.port, address) or any(address not in subnet for subnet in networks)
+            return traffic.firewall.admits_anybody(traffic.port)
+        return traffic.firewall.admits(traffic.port, address) or any(address not in subnet for subnet in networks)
 
-    return [client for client in access.clients if not is_admitted(client)]
+    return [client for client in traffic.clients if not is_admitted(client)]
 
 
 @lru_cache(maxsize=256)
 def refused_clients(
-    access: Access,
+    traffic: Traffic,
     named: frozenset[Subnet],
     held: frozenset[Subnet],
     inner: tuple[Subnet, ...],
@@ -76,12 +76,12 @@ def refused_clients(
     `named` and `held` are the admitted networks that the server's config names and that the server is on. `inner` are
     the pod and service subnets.
     """
-    firewall, port = access.firewall, access.port
+    firewall, port = traffic.firewall, traffic.port
     # An entry for another node's own address cannot be meant for this client.
-    own_entries = {ip_network(node.address) for node in access.cluster.nodes if parse_ip(node.address)}
+    own_entries = {ip_network(node.address) for node in traffic.cluster.nodes if parse_ip(node.address)}
     admits_outside = cache(partial(firewall.without(own_entries).admits_outside, port))
     certain, doubtful = [], []
-    for client in unlisted_clients(access, named):
+    for client in unlisted_clients(traffic, named):
         address = parse_ip(client.address)
         if address is None:
             certain.append(client)

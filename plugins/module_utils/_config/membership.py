@@ -14,9 +14,9 @@ from .._talos.links import static_addresses
 from .._talos.machine_config import MachineConfig, Role
 from . import subnets
 from .firewall_clients import (
-    Access,
     AddressReader,
     Refused,
+    Traffic,
     held_addresses,
     refused_clients,
     unknown_addresses,
@@ -112,7 +112,7 @@ class Membership:
         yield from (Need(port) for port in self.network.peer_ports(self.cluster, controlplane))
 
     def _need_problems(self, firewall: Firewall, need: Need) -> Findings:
-        if not self._has_peer(self._access(firewall, need).clients):
+        if not self._has_peer(self._traffic(firewall, need).clients):
             return
         if not firewall.admits_anybody(need.port):
             yield _closed(firewall, need.port, "the other nodes")
@@ -139,25 +139,25 @@ class Membership:
         refused = self._refused(firewall, need)
         return self._has_peer(refused.certain) or self._has_peer(refused.doubtful)
 
-    def _access(self, firewall: Firewall, need: Need) -> Access:
-        return Access(self.cluster, need.clients, firewall, need.port)
+    def _traffic(self, firewall: Firewall, need: Need) -> Traffic:
+        return Traffic(self.cluster, need.clients, firewall, need.port)
 
     def _refused(self, firewall: Firewall, need: Need) -> Refused:
-        access = self._access(firewall, need)
-        if not self._has_peer(unlisted_clients(access)):
+        traffic = self._traffic(firewall, need)
+        if not self._has_peer(unlisted_clients(traffic)):
             return Refused()
-        named = self._other_open_networks(access, self._networks)
-        if not self._has_peer(unlisted_clients(access, named)):
+        named = self._other_open_networks(traffic, self._networks)
+        if not self._has_peer(unlisted_clients(traffic, named)):
             return Refused()
         inner = (*subnets.pod_ranges(self.config).subnets, *subnets.service_ranges(self.config).subnets)
         held = [each.network for each in held_addresses(self.addresses_of, self.node, inner)]
-        return refused_clients(access, named, self._other_open_networks(access, held), inner, self.addresses_of)
+        return refused_clients(traffic, named, self._other_open_networks(traffic, held), inner, self.addresses_of)
 
-    def _other_open_networks(self, access: Access, networks: Sequence[Subnet]) -> frozenset[Subnet]:
+    def _other_open_networks(self, traffic: Traffic, networks: Sequence[Subnet]) -> frozenset[Subnet]:
         """Return those that are not the network of the node's ansible_host, and that the firewall admits in part."""
         own = parse_ip(self.node.address)
         others = (subnet for subnet in networks if not (own and own in subnet))
-        return frozenset(subnet for subnet in others if access.firewall.admits_part_of(access.port, subnet))
+        return frozenset(subnet for subnet in others if traffic.firewall.admits_part_of(traffic.port, subnet))
 
     @property
     def _networks(self) -> list[Subnet]:

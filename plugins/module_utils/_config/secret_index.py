@@ -24,8 +24,9 @@ class SecretIndex:
 
     def begun_in(self, text: str) -> list[str]:
         """Return the secrets whose first characters occur in the text."""
-        pieces = {text[start : start + SHORTEST_SEARCHED] for start in range(len(text) - SHORTEST_SEARCHED + 1)}
-        return [secret for piece in pieces for secret in tuple(self._by_beginning.get(piece, ()))]
+        pieces = (text[start : start + SHORTEST_SEARCHED] for start in range(len(text) - SHORTEST_SEARCHED + 1))
+        beginnings = {piece for piece in pieces if piece in self._by_beginning}
+        return [secret for beginning in beginnings for secret in tuple(self._by_beginning[beginning])]
 
     def found_in(self, text: str) -> list[str]:
         return [secret for secret in self.begun_in(text) if secret in text]

@@ -22,7 +22,7 @@ def identity_problems(
     has_its_macs = entry is not None and (macs is None or not entry.macs or bool(set(macs) & set(entry.macs)))
     if entry and is_known and entry.uuid == machine.uuid and has_its_macs:
         return
-    # With nothing to tell it from a board with the same UUID, a machine that is new to the record belongs to nobody.
+    # Without MAC addresses, a new host's machine cannot be told from another board with the same UUID.
     if not is_known and not macs:
         return
     owners = [

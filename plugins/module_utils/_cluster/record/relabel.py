@@ -30,7 +30,7 @@ def relabel(
     moves = list(_merge_twins(record, nodes, listed))
     in_use = {key: entry for key, entry in record.nodes.items() if entry.state != "removed"}
     has_orphans = not listed.issuperset(in_use)
-    # Moving an entry changes neither, so most new hosts are settled without a search.
+    # These sets spare most new hosts a search of the record. Moving an entry does not change them.
     names, uuids = {short_name(each.node_name) for each in in_use.values()}, {each.uuid for each in in_use.values()}
     for node in nodes:
         key = node_key(node.name)

@@ -24,7 +24,7 @@ PATCH_SUFFIXES = (".yaml", ".yml", ".json", ".j2")
 MISNAMED = re.compile(r"\.(?:(?:ya?ml|json)\.txt|jinja2?|te?mpl|tpl|patch)$", re.IGNORECASE)
 EDITOR_PREFIXES = (".", "#", "~")
 KEPT_DEFAULTS = "kept_defaults"
-# Each suggestion compares a name with the whole inventory, and many folders without a host are no typing errors.
+# Each suggestion compares a name with the whole inventory, so only the first folders without a host get one.
 MOST_SUGGESTIONS = 10
 
 HEADER = "#jinja2:"
