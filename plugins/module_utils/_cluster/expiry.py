@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from .._base.certificates import ClientIdentity, expiry_of, lifetime_of
 from .._base.commands import command
 from .._base.errors import Refusal, Unreadable
+from .._base.text import text_if_readable
 from .._talos import client_configs
 from .session import Session
 
@@ -76,8 +77,8 @@ def _written_credentials(session: Session) -> Iterator[Expiry]:
     for name, parse in CONFIG_READERS.items():
         issued = dict.fromkeys(sorted(folder.out.glob(f"credentials/*/{name}")), "")
         for path, remedy in {folder.out / name: f"Run {command('site')}, which renews it.", **issued}.items():
-            with suppress(OSError, UnicodeDecodeError, Refusal):
-                yield _of_client(str(path.relative_to(folder.root)), parse(path.read_text(), name), remedy)
+            with suppress(Refusal):
+                yield _of_client(str(path.relative_to(folder.root)), parse(text_if_readable(path), name), remedy)
 
 
 def _of_client(name: str, identity: ClientIdentity, remedy: str) -> Expiry:

@@ -9,6 +9,7 @@ from pathlib import Path
 from ..._base.certificates import Authority, expiry_of, parse_anchor
 from ..._base.commands import again
 from ..._base.errors import Problem, Refusal, refuse_if_any
+from ..._base.text import is_vaulted
 from ..._base.yaml_text import Document, dig, merged
 from ..._clients.files import write_secret
 from ..._clients.kubernetes import CONFIG_MAP, NAMESPACE, SECRET
@@ -21,7 +22,6 @@ from .pki import ec_key_pem
 CERT_MANAGER_ANNOTATION = "cert-manager.io/certificate-name"
 WEBHOOK_NOTICE = timedelta(days=60)
 VARIABLE = "talos_linkerd_trust_anchor"
-VAULT_HEADER = b"$ANSIBLE_VAULT;"
 
 
 @dataclass(frozen=True)
@@ -159,4 +159,4 @@ def _must_encrypt(session: Session) -> bool:
         store = "talos_secrets" if is_given else "SOPS"
         cause = f"the bundle comes from {store}, so a new trust anchor would be the only key in a plain file"
         raise Refusal(Problem(VARIABLE, cause, "Set it from the same store, or set talos_encrypt_secrets to true."))
-    return bundle.is_file() and bundle.read_bytes().startswith(VAULT_HEADER)
+    return is_vaulted(bundle)
