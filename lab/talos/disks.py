@@ -271,7 +271,15 @@ class Storage:
 
     def _unlock(self, volume: Volume, document: Mapping[str, Any]) -> Volume:
         keys = dig(document, "encryption.keys", [])
-        if not volume.disk or not keys:
+        if not volume.disk:
+            return volume
+        if not volume.is_whole_disk and document["kind"] == "UserVolumeConfig":
+            found = volume.disk.signatures.setdefault(volume.label, "luks" if keys else "xfs")
+            if keys and found != "luks":
+                return Volume(volume.label, volume.target, error=f"block dev type mismatch: {found} != luks")
+            if not keys and found == "luks":
+                return Volume(volume.label, volume.target, error="filesystem type mismatch: luks != xfs")
+        if not keys:
             return volume
         if volume.is_whole_disk:
             volume.disk.signature = "luks"

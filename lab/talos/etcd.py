@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from lab import chance
 from lab.kube.etcd import ALARM_FAULTS, NOSPACE, QUOTA_FLAG, Database, quota_of
 from lab.kube.trust import Trust
+from lab.network import authority
 from lab.talos.config import Config
 from lab.talos.machine import Machine, Phase
 
@@ -45,6 +46,7 @@ class Member:
     # etcd gets its arguments as it starts, and Talos does not restart it for a new config.
     started_in_boot: str = ""
     extra_arguments: dict[str, str] = field(default_factory=dict)
+    listens_on: str = "0.0.0.0"
     # All members share one database. This is the size that it had before another member defragmented it.
     undefragmented_size: int = 0
 
@@ -53,6 +55,8 @@ class Member:
         machine = self.machine
         if self.running and machine.config and self.started_in_boot != machine.boot_id:
             self.started_in_boot = machine.boot_id
+            has_subnets = any(machine.config.get(f"cluster.etcd.{key}Subnets") for key in ("listen", "advertised"))
+            self.listens_on = machine.address if has_subnets else "0.0.0.0"
             stated = machine.config.get("cluster.etcd.extraArgs", {})
             self.extra_arguments = {
                 name: str(value[-1] if isinstance(value, list) else value) for name, value in stated.items()
@@ -62,8 +66,9 @@ class Member:
 
     @property
     def command_line(self) -> str:
-        """Of Talos's own arguments, it has only those that tell this etcd from any other."""
+        """Of Talos's own arguments, it has only those that tell this etcd from any other, and where it listens."""
         own = {"cert-file": "/system/secrets/etcd/server.crt", "data-dir": "/var/lib/etcd", "name": self.hostname}
+        own["listen-peer-urls"] = f"https://{authority(self.listens_on, 2380)}"
         arguments = sorted((own | self.extra_arguments).items())
         return " ".join(["/usr/local/bin/etcd", *(f"--{name}={value}" for name, value in arguments)])
 
@@ -98,7 +103,18 @@ class Member:
 
     @property
     def responds(self) -> bool:
-        return self.running and "etcd-unhealthy" not in self.machine.faults and self._is_understood
+        is_well = self.running and "etcd-unhealthy" not in self.machine.faults
+        return is_well and self._is_understood and not self._is_cut_off
+
+    @property
+    def _has_lost_its_listener(self) -> bool:
+        return self.listens_on not in ("0.0.0.0", *self.machine.addresses)
+
+    @property
+    def _is_cut_off(self) -> bool:
+        """Two members talk as long as either can dial the other."""
+        others = [each for each in self.ring.members if each is not self]
+        return bool(others) and all(each._has_lost_its_listener for each in (self, *others))
 
     @property
     def trust(self) -> Trust:

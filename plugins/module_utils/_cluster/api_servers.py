@@ -40,7 +40,9 @@ class ApiServers:
         if not self._has_asked_all:
             self._has_asked_all = True
             in_parallel(self.url, self._controlplanes)
-        return [self._url(node, node.address) for node in self._controlplanes]
+        # A control plane that is about to move to `ansible_host` still answers at its old address.
+        old = [(node, address) for node in self._controlplanes if (address := node.settings.maintenance_address)]
+        return [*(self._url(node, node.address) for node in self._controlplanes), *(self._url(*each) for each in old)]
 
     def _read_port(self, node: Node) -> None:
         talos = self._talos()

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._base.commands import HOST, command
-from .._base.errors import Problem
+from .._base.errors import Problem, name_some
 from .._base.yaml_text import dig
+from .._talos.links import static_addresses
 from .._talos.machine_config import MachineConfig, image_version, retagged
 from .compare import Difference
 from .impact import concerns
@@ -76,6 +77,9 @@ def unreached_warnings(running: MachineConfig, wanted: MachineConfig) -> Iterato
             cause,
             f"Delete those pods afterwards, or reboot the nodes with {command('reboot', HOST)}.",
         )
+    if gone := sorted(_own_addresses(running) - _own_addresses(wanted)):
+        cause = f"the node gives up {name_some(gone)}, but the CNI and other pods on the host network may keep using it"
+        yield Problem("its address", cause, f"Reboot the node afterwards with {command('reboot', HOST)}.")
     if not wanted.is_controlplane:
         return
     if runs_coredns(running) and not runs_coredns(wanted):
@@ -84,6 +88,10 @@ def unreached_warnings(running: MachineConfig, wanted: MachineConfig) -> Iterato
     if before - after:
         cause = "Talos only creates the objects that are missing, so those of a former URL stay as they are"
         yield Problem("the extra manifests", cause, "Apply the new manifest, or delete the old objects, with kubectl.")
+
+
+def _own_addresses(config: MachineConfig) -> set[str]:
+    return {address.partition("/")[0] for address in static_addresses(config)}
 
 
 def _manifest_urls(config: MachineConfig) -> set[str]:

@@ -130,6 +130,12 @@ def token_problems(running: MachineConfig, wanted: MachineConfig) -> Iterator[Pr
     yield Problem("talos_endpoint", cause, f"Set {keep} for the control planes, or add -e talos_allow=endpoint.")
 
 
+def changes_system_encryption(difference: Difference) -> bool:
+    """Return whether this changes the encryption of a volume that a reset wipes, which all but the image cache are."""
+    is_encryption = concerns(difference, SYSTEM_ENCRYPTION) or _adds_or_drops_encrypted_volume(difference)
+    return is_encryption and difference.path[0] != "VolumeConfig/IMAGECACHE"
+
+
 def _why_it_is_fixed(difference: Difference) -> tuple[str, str] | None:
     """Return the cause and the remedy if a running node must keep this value."""
     if encryption_keys.changes_keys(difference):
@@ -139,16 +145,17 @@ def _why_it_is_fixed(difference: Difference) -> tuple[str, str] | None:
             "no key stays as it is and in its slot, so Talos could not open the volume any more",
             f"Add the new key in a free slot, and run {command('upgrade')}. Then remove the old key, and run it again.",
         )
-    if concerns(difference, SYSTEM_ENCRYPTION) or _adds_or_drops_encrypted_volume(difference):
+    if changes_system_encryption(difference):
         return (
             "a system volume is encrypted when it is created, and on a running node that is never changed",
-            f"Undo the change and run {command('remove', HOST)}. "
-            f"Then redo it, and run {command('site', confirm=HOST)}.",
+            f"Undo the change, or run {command('reinstall', HOST, confirm=HOST)}, "
+            "which wipes the system volumes and keeps the data disks.",
         )
-    if concerns(difference, DATA_ENCRYPTION):
+    if concerns(difference, SYSTEM_ENCRYPTION + DATA_ENCRYPTION) or _adds_or_drops_encrypted_volume(difference):
         return (
             "a volume is encrypted when it is created, and on a running node that is never changed",
-            "Undo the change. Add a volume with another name, and move the data to it.",
+            "Undo the change. Add a volume with another name and move the data to it, "
+            "or wipe the volume as docs/guides/encrypt-disks.md shows.",
         )
     if concerns(difference, SECRET_ENCRYPTION):
         return (

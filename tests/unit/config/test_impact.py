@@ -139,8 +139,8 @@ def test_some_changes_are_always_refused(before, after, words):
 @pytest.mark.parametrize(
     ("before", "after", "place", "way_out"),
     [
-        ("", "machine: {systemDiskEncryption: {ephemeral: %s}}", "machine.systemDiskEncryption", "talos.remove"),
-        ("", "---\nkind: VolumeConfig\nname: EPHEMERAL\nencryption: %s", "VolumeConfig/EPHEMERAL", "talos.remove"),
+        ("", "machine: {systemDiskEncryption: {ephemeral: %s}}", "machine.systemDiskEncryption", "reinstall"),
+        ("", "---\nkind: VolumeConfig\nname: EPHEMERAL\nencryption: %s", "VolumeConfig/EPHEMERAL", "reinstall"),
         (VOLUME % "1GB", VOLUME % "1GB" + "\nencryption: %s", "UserVolumeConfig/data.encryption", "another name"),
     ],
 )

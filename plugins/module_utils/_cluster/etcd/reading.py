@@ -25,15 +25,17 @@ def read_etcd(session: Session, through: Sequence[Node] | None = None) -> Etcd:
 
 def list_members(session: Session, through: Sequence[Node] | None = None) -> tuple[str, list[EtcdMember]]:
     """Return the address of the first control plane that lists the members, and its list."""
-    causes = []
-    for node in through or session.cluster.controlplanes:
+    nodes, causes = through or session.cluster.controlplanes, []
+    # A control plane that is about to move to `ansible_host` still answers at its old address.
+    old_addresses = filter(None, (node.settings.maintenance_address for node in nodes))
+    for address in dict.fromkeys([*(node.address for node in nodes), *old_addresses]):
         try:
-            members = session.talos.etcd_members(node.address)
+            members = session.talos.etcd_members(address)
         except (Unreachable, RpcError) as error:
             causes.append(str(error))
             continue
         if members:
-            return node.address, members
+            return address, members
     raise Unreachable(f"no control plane lists the etcd members ({'; '.join(causes)})")
 
 
