@@ -102,5 +102,5 @@ def ensure_releases(session: Session) -> dict[str, Ensured]:
             session.warn(Problem(gitops_release.title, "; ".join(blockers)))
     if Ensured.NO_CONTROLLER in outcomes.values():
         cause = f"Linkerd is not installed, since the namespace {session.gitops.pods[0]} has no {session.gitops.name}"
-        session.warn(Problem("talos_linkerd_version", cause, "Install its charts as docs/identity.md shows."))
+        session.warn(Problem("talos_linkerd_version", cause, "Install its charts as docs/guides/linkerd.md shows."))
     return outcomes

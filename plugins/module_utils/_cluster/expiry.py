@@ -57,7 +57,7 @@ def _cluster_authorities(session: Session) -> Iterator[Expiry]:
 
 
 def _add_on_authorities(session: Session) -> Iterator[Expiry]:
-    remedy = f"Run {command('site')}. If that does not renew it, docs/identity.md says how to replace it."
+    remedy = f"Run {command('site')}. If that does not renew it, docs/guides/linkerd.md says how to replace it."
     for add_on in session.presets.add_ons:
         with suppress(Unreadable, ValueError):
             for name, expires in add_on.authorities(session.kubernetes):

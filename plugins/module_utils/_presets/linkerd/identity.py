@@ -108,7 +108,7 @@ def _object(kind: str, name: str) -> Document:
 def _warn_of_expiry(session: Session, anchor: Authority, now: datetime) -> None:
     if anchor.expires - now < session.settings.linkerd_issuer_lifetime:
         cause = f"the trust anchor expires on {anchor.expires:%Y-%m-%d}, and no issuer can outlast it"
-        session.warn(Problem(anchor_source(session), cause, "To replace it, follow docs/identity.md."))
+        session.warn(Problem(anchor_source(session), cause, "To replace it, follow docs/guides/linkerd.md."))
     for name in linkerd.WEBHOOK_SECRETS:
         secret = session.kubernetes.get(SECRET, name, pki.NAMESPACE) or {}
         with suppress(ValueError):
@@ -159,4 +159,4 @@ def _must_encrypt(session: Session) -> bool:
         store = "talos_secrets" if is_given else "SOPS"
         cause = f"the bundle comes from {store}, so a new trust anchor would be the only key in a plain file"
         raise Refusal(Problem(VARIABLE, cause, "Set it from the same store, or set talos_encrypt_secrets to true."))
-    return is_vaulted(bundle)
+    return bundle.is_file() and is_vaulted(bundle)

@@ -65,9 +65,9 @@ def trust_problems(
     anchor: Authority, source: str, roots: bytes | None, issuer: LiveIssuer | None, now: datetime
 ) -> Iterator[Problem]:
     """Proxies trust only the roots that they started with, so another anchor would split the mesh."""
-    remedy = "Give the anchor that the mesh was set up with. To replace it, follow docs/identity.md."
+    remedy = "Give the anchor that the mesh was set up with. To replace it, follow docs/guides/linkerd.md."
     if anchor.expires <= now:
-        yield Problem(source, f"the trust anchor expired on {anchor.expires:%Y-%m-%d}", "See docs/identity.md.")
+        yield Problem(source, f"the trust anchor expired on {anchor.expires:%Y-%m-%d}", "See docs/guides/linkerd.md.")
     if roots is not None and anchor.certificate not in _certificates(roots):
         yield Problem(f"ConfigMap {NAMESPACE}/{TRUST_ROOTS}", f"it does not hold the trust anchor of {source}", remedy)
     if issuer is None:
