@@ -165,12 +165,10 @@ class PatchFiles:
 
     def _exists(self, folder: Path) -> bool:
         """macOS opens `web` under the name `Web`, which would give one group the patches of another."""
-        if not folder.is_dir():
-            return False
         if folder.parent not in self._names:
             self._names[folder.parent] = {path.name for path in folder.parent.glob("*")}
         names = self._names[folder.parent]
-        return folder.name in names or folder.name.lower() not in map(str.lower, names)
+        return folder.is_dir() and (folder.name in names or folder.name.lower() not in map(str.lower, names))
 
     def load(self, node: Node, layer: str, path: Path) -> list[Patch]:
         origin = self._origin(layer, path)
