@@ -30,6 +30,7 @@
             talos_install_disk: /dev/null
             talos_storage_preset: ""
             talos_maintenance_address: ""
+            _talos_added_for_removal: true
           loop: "{{ _remove_unknown.hosts }}"
           changed_when: false
       rescue:

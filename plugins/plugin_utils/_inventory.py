@@ -1,6 +1,6 @@
 """Ansible's inventory and variables as plain Python values."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
@@ -22,7 +22,14 @@ from ..module_utils._cluster.context import Scope
 from ..module_utils._config.redaction import Redactor
 from ..module_utils._config.secret_values import deep_leaves, named_values
 from ..module_utils._config.userdata import is_userdata_template
-from ..module_utils._inventory.hosts import READ_ONCE, ROLE_GROUPS, InventoryHost, cluster_name_in, cluster_name_of
+from ..module_utils._inventory.hosts import (
+    ADDED_FOR_REMOVAL,
+    READ_ONCE,
+    ROLE_GROUPS,
+    InventoryHost,
+    cluster_name_in,
+    cluster_name_of,
+)
 from ..module_utils._inventory.one_run import FOR_ONE_RUN, inventory_problems
 from ..module_utils._inventory.selection import VARIABLE as SELECTION
 from ..module_utils._inventory.selection import Selection
@@ -198,7 +205,7 @@ class Inventory:
         controlplanes, workers = (self.groups.get(group, []) for group in ROLE_GROUPS)
         nodes = dict.fromkeys([*controlplanes, *workers])
         anchors = [name for name in (self.play_hosts if scope == "play" else [self._host]) if name in nodes]
-        self._check_host_count(len(nodes))
+        self._check_host_count(nodes)
         self._check_files(has_nodes=bool(nodes), with_variables=scope == "play")
         self._refuse_misspelt_groups(has_nodes=bool(anchors))
         candidates = dict.fromkeys([*controlplanes, self._host]) if scope == "node" else nodes
@@ -210,11 +217,12 @@ class Inventory:
         orders = stored_order_problems(self._variable_manager, {host.name: host.variables for host in members})
         return [replace(host, problems=tuple(orders.get(host.name, ()))) for host in members]
 
-    def _check_host_count(self, count: int) -> None:
+    def _check_host_count(self, nodes: Collection[str]) -> None:
         """Refuse a single cluster before any worker's variables are read. `load_clusters` counts those of a fleet."""
-        if count > MOST_HOSTS:
+        if len(nodes) > MOST_HOSTS:
             clusters = {cluster_name_in(self.variables(name)) for name in self.groups.get(CONTROLPLANES, [])}
             if len(clusters) == 1:
+                count = sum(ADDED_FOR_REMOVAL not in self._manager.get_host(name).vars for name in nodes)
                 check_host_count(clusters.pop(), count)
 
     def _select(self, hosts: list[InventoryHost], clusters: set[str], scope: Scope) -> Selection:

@@ -31,7 +31,7 @@ QUOTED_TAG = re.compile(r"""tag ['"].*""", re.DOTALL)
 
 
 class Loader(CSafeLoader):
-    """It raises OverLimit before it builds any data. libyaml has no limits, and crashes on deep nesting."""
+    """It raises OverLimit before it builds any data. libyaml counts no aliases, and nests deeper than we can walk."""
 
     yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
 

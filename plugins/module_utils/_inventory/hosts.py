@@ -24,6 +24,8 @@ READ_ONCE = frozenset(
     {"talos_secrets", "talos_linkerd_trust_anchor", "talos_talosconfig", "talos_kubeconfig", "talos_backup_identity"}
 )
 SURELY_A_TYPO = 0.9
+# `remove` adds the nodes that the inventory lacks as hosts with this variable. They do not count towards the limit.
+ADDED_FOR_REMOVAL = "_talos_added_for_removal"
 # With their remedies. Ignoring one of these would change what a run does to the cluster.
 REMOVED_VARIABLES = {"talos_argocd_enabled": "Use talos_gitops instead: none for false, and argocd for true."}
 
@@ -84,7 +86,7 @@ def load_clusters(
 ) -> list[Cluster]:
     if len(hosts) > MOST_HOSTS:
         for name, cluster_hosts in hosts_by_cluster(hosts).items():
-            check_host_count(name, len(cluster_hosts))
+            check_host_count(name, sum(ADDED_FOR_REMOVAL not in host.variables for host in cluster_hosts))
     problems = [*(problem for host in hosts for problem in host.problems), *_misspelt_variables(hosts, schema)]
     members: dict[str, list[InventoryHost]] = defaultdict(list)
     for host in hosts:

@@ -5,8 +5,12 @@ from textwrap import indent
 
 import pytest
 
+from ansible_collections.bronze.talos.plugins.module_utils._base import limits
+from ansible_collections.bronze.talos.plugins.module_utils._inventory import hosts
+from ansible_collections.bronze.talos.plugins.plugin_utils import _inventory
 from support.nested_aliases import NESTED_ALIASES
 from support.offline import PaperCluster
+from support.rolling import BARE, running_cluster
 
 pytestmark = pytest.mark.usefixtures("offline_memo")
 
@@ -49,3 +53,17 @@ def test_too_many_hosts_are_refused_before_the_workers_are_read(tmp_path):
     project.add_host("talos_worker", "x[1:4998]", talos_cluster_name="other")
 
     project.fail("validate", "--limit", "cp1").says("cluster lab: the inventory gives it 5,001 hosts")
+
+
+@pytest.mark.extended
+def test_a_cluster_past_the_host_limit_can_remove_a_node(tmp_path, monkeypatch):
+    with running_cluster(tmp_path, BARE, controlplanes=1, workers=2) as cluster:
+        for module in (limits, hosts, _inventory):
+            monkeypatch.setattr(module, "MOST_HOSTS", 2)
+        order = {"talos_nodes": "w2", "talos_confirm": "w2"}
+        cluster.project.fail("remove", **order).says("the inventory gives it 3 hosts, and the limit is 2")
+
+        cluster.project.drop_host("w2")
+        cluster.project.run("remove", **order)
+
+        assert cluster.lab.kubectl("get", "nodes", "--output=name").split() == ["node/cp1", "node/w1"]
