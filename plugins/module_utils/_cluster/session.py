@@ -182,7 +182,8 @@ class Session:
         elif self._may_use_throwaway_bundle:
             bundle = self._throwaway_bundle()
         else:
-            remedy = f"Restore it or set talos_secrets. For a new cluster, run {command('site')}, which creates it."
+            create = f"{command('secrets')} creates it, and so does {command('site')}"
+            remedy = f"Restore it or set talos_secrets. For a new cluster, {create}."
             raise Refusal(Problem(str(path), "the secrets bundle does not exist", remedy))
         self.redactor.learn(bundle.data)
         return bundle

@@ -71,8 +71,9 @@ def test_check_mode_lists_what_differs_and_writes_nothing(cluster):
     cluster.project.set(talos_config_contract="v1.14")
     writes = cluster.lab.command("writes")
     run = cluster.project.run("upgrade", "--check", "-vvv", **CONSENT)
-    run.says("w1, w2: machine.kubelet.extraMounts: KubeletConfig has no mounts", "in this order: w1, cp2, cp3, cp1, w2")
-    run.says("Write these new files", "group_patches/all/key.contract-v1.14.secret.yaml")
+    run.says("w1, w2: machine.kubelet.extraMounts: KubeletConfig has no mounts")
+    run.says("Move from contract v1.13 to v1.14 without a reboot, in this order: w1, cp2, cp3, cp1, w2")
+    run.says("Write new patch files", "group_patches/all/key.contract-v1.14.secret.yaml")
     assert OLD_KEY not in run.output
     assert (cluster.lab.command("writes"), list(cluster.lab.cluster_dir.rglob("*v1.14*"))) == (writes, [])
 

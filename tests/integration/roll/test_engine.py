@@ -129,7 +129,7 @@ def test_no_cluster_is_touched_if_the_plan_of_another_is_refused(cluster, in_a_c
         pytest.param(BOTH, ["Wave 4: w1: Talos v1.12.6"], id="talos-and-kubernetes"),
         pytest.param(
             {**MOVE, "talos_kubernetes_version": KUBERNETES},
-            ["Write these new files", "Wave 1: w1: contract v1.11 to v1.12, with a reboot"],
+            ["Write new patch files", "Wave 1: w1: contract v1.11 to v1.12, with a reboot"],
             id="contract-and-kubernetes",
         ),
     ],

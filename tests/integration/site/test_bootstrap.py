@@ -39,6 +39,7 @@ def test_no_secrets_are_made_while_a_node_cannot_be_asked(lab):
     assert "every node answers in maintenance mode" in refusal(lab, "talos_secrets")
     assert "every node answers in maintenance mode" in refusal(lab, limit=["cp1"])
     assert "the secrets bundle does not exist" in refusal(lab, "talos_patch", "cp1")
+    assert "bronze.talos.secrets` creates it" in refusal(lab, "talos_render")
     lab.fault("up", "w1")
     wait_until(lambda: stages(lab)["w1"] == "maintenance", "w1")
     assert run_module(lab.directory, "talos_secrets")["changed"]

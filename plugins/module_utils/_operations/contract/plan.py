@@ -50,8 +50,9 @@ class MovePlan:
 
     def live_step(self, session: Session, nodes: Sequence[Node]) -> str:
         names = [each.node.name for each in self.live_order(session, nodes)]
-        order = f"without a reboot, and in this order: {name_some(names)}" if names else "in the cluster record"
-        return f"{self.move}, {order}."
+        if not names:
+            return f"Record the move from {self.move}."
+        return f"Move from {self.move} without a reboot, in this order: {name_some(names)}."
 
     def lines(self) -> Iterator[str]:
         hosts: dict[str, list[str]] = {}
@@ -64,12 +65,13 @@ class MovePlan:
 
     def drafting(self, session: Session) -> list[Step]:
         """Return the step that writes the patches in their new form, if any has changed."""
+        # The first line is also the progress line, so each heading must be a whole sentence without its list.
         root, lines = session.cluster.folder.root, []
         if shared := [path for path, draft in self.drafts.items() if not draft.is_ignored]:
-            lines += ["Write these new files, for you to review and commit:"]
+            lines.append("Write new patch files, for you to review and commit.")
             lines += (f"    {path.relative_to(root)}" for path in shared)
         if ignored := [path for path, draft in self.drafts.items() if draft.is_ignored]:
-            lines.append("These new files stay out of Git, like those that they replace. Every checkout needs a copy:")
+            lines.append("Write new patch files that stay out of Git, like the old ones. Every checkout needs a copy.")
             lines += (f"    {path.relative_to(root)}" for path in ignored)
         return [Step("\n".join(lines), self._write_drafts, id=WRITE_DRAFTS, needs_lease=False)] if lines else []
 
