@@ -31,6 +31,7 @@ def test_variables_with_nested_or_recursive_aliases_are_refused(tmp_path):
     )
 
 
+@pytest.mark.extended
 def test_each_patch_past_a_limit_is_named(tmp_path):
     project = PaperCluster(tmp_path)
     set_for_all(project, "mine:\n" + indent(NESTED_ALIASES, "  "))
