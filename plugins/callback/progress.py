@@ -34,6 +34,11 @@ COLLECTION = "bronze.talos."
 OWN_FOLDERS = tuple(Path(__file__).resolve().parents[2] / name for name in ("playbooks", "roles"))
 
 
+def _changed_hosts(result: Any) -> list[str]:
+    """A task that works on a whole cluster runs on one of its hosts, and returns the hosts that it has changed."""
+    return list(result.result.get("changed_hosts", ())) if result.task.action.startswith(COLLECTION) else []
+
+
 class CallbackModule(DefaultCallback):  # type: ignore[misc]
     CALLBACK_VERSION = 2.0
     CALLBACK_TYPE = "stdout"
@@ -73,7 +78,7 @@ class CallbackModule(DefaultCallback):  # type: ignore[misc]
             together = set(result.result.get("together", ()))
             self._waves, self._wave = [wave for wave in result.result["waves"] if set(wave) - together], 0
         if is_changed:
-            self._changed.add(host)
+            self._changed.update(_changed_hosts(result) or [host])
         if not self._is_quiet(task):
             super().v2_runner_on_ok(result)
             return
@@ -83,6 +88,7 @@ class CallbackModule(DefaultCallback):  # type: ignore[misc]
             self._stamp(f"{host}: {task.name} ({took})", constants.COLOR_CHANGED if is_changed else constants.COLOR_OK)
 
     def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
+        self._changed.update(_changed_hosts(result))
         if not self._is_ours(result.task) or (ignore_errors and not self._is_quiet(result.task)):
             super().v2_runner_on_failed(result, ignore_errors)
         elif not result.result.get("results"):

@@ -85,10 +85,12 @@ stages:
   elements: str
   returned: for O(name=kubernetes)
 changed_hosts:
-  description: The hosts whose config changed. If only the cluster's own objects changed, one of its hosts.
+  description:
+    - The hosts that the operation changed.
+    - For O(name=kubernetes), one of the cluster's hosts if only the cluster's own objects changed.
   type: list
   elements: str
-  returned: for O(name=kubernetes)
+  returned: for O(name=kubernetes), and if a restore, a destruction, a rotation or a defragmentation changed a node
 moved:
   description: The hosts that moved to the new contract.
   type: list
@@ -202,6 +204,7 @@ from collections.abc import Sequence
 from ..module_utils._base.errors import Problem, Refusal
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._cluster.record.wave_numbers import number_waves
+from ..module_utils._contracts.plan import hosts_changed_by
 from ..module_utils._engine import runner
 from ..module_utils._engine.operation import Operation
 from ..module_utils._jobs.site.survey import wave_names
@@ -243,10 +246,12 @@ def _carry_out(operation: Operation, context: Context, defer_rollouts: bool) -> 
     if (largest := max(map(len, waves), default=0)) > context.controller.forks:
         cause = f"there are {context.controller.forks}, so the {largest} nodes of a wave stay drained for longer"
         context.controller.warn(str(Problem("forks", cause, f"Add --forks {largest}.")))
-    return {
+    result: Result = {
         "changed": report.changed,
         "targets": [node.name for node in operation.nodes],
         "paused": report.waves is not None,
         "waves": wave_names([waves]),
-        **operation.result(report),
     }
+    if hosts := hosts_changed_by(report.changes):
+        result["changed_hosts"] = hosts
+    return {**result, **operation.result(report)}

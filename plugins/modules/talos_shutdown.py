@@ -22,6 +22,11 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+changed_hosts:
+  description: The hosts that the run's summary names as changed. Ansible counts the change for the task's host.
+  type: list
+  elements: str
+  returned: success
 stopped:
   description: The hosts that this task switched off.
   type: list
@@ -30,6 +35,7 @@ stopped:
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._contracts.plan import hosts_changed_by
 from ..module_utils._engine import runner
 from ..module_utils._operations.power.shutdown import Shutdown
 
@@ -39,4 +45,4 @@ SCOPE: Scope = "cluster"
 def run(params: Params, context: Context) -> Result:
     operation = Shutdown(context.session, context.targets(context.session, params["nodes"]))
     report = runner.run(operation)
-    return {"changed": report.changed, **operation.result(report)}
+    return {"changed": report.changed, "changed_hosts": hosts_changed_by(report.changes), **operation.result(report)}

@@ -19,6 +19,11 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+changed_hosts:
+  description: The hosts that the run's summary names as changed. Ansible counts the change for the task's host.
+  type: list
+  elements: str
+  returned: success
 started:
   description: The hosts whose shutdown this task undid.
   type: list
@@ -33,6 +38,7 @@ casualties:
 
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._contracts.plan import hosts_changed_by
 from ..module_utils._engine import runner
 from ..module_utils._operations.power.startup import Startup
 
@@ -42,4 +48,4 @@ SCOPE: Scope = "cluster"
 def run(params: Params, context: Context) -> Result:
     operation = Startup(context.session, context.targets(context.session, params["nodes"]))
     report = runner.run(operation)
-    return {"changed": report.changed, **operation.result(report)}
+    return {"changed": report.changed, "changed_hosts": hosts_changed_by(report.changes), **operation.result(report)}

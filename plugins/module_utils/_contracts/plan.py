@@ -26,6 +26,8 @@ class Step:
     # A change may return False to say that it found nothing to do.
     apply: Callable[[], object]
     kind: Literal["change", "wait", "check", "replan"] = "change"
+    # The nodes that it changes, if one task runs it for the whole cluster. The run's summary names them.
+    nodes: Sequence[Node] = ()
     # Once check mode has passed over the step, `Session.assumes_done` is true for its ID and for the IDs it covers.
     id: str = ""
     covers: Sequence[str] = ()
@@ -66,6 +68,10 @@ class Step:
     def takes_lease(self) -> bool:
         """A lock only keeps this run's forks apart, so a step that needs one needs the Lease too."""
         return self.needs_lease and (self.kind == "change" or bool(self.lock))
+
+
+def hosts_changed_by(steps: Iterable[Step]) -> list[str]:
+    return sorted({node.name for step in steps for node in step.nodes})
 
 
 @dataclass(frozen=True)

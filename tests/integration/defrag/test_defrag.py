@@ -62,7 +62,8 @@ def refusal(cluster, **keywords):
 def test_the_followers_go_first_under_the_lease_and_a_second_run_changes_nothing(cluster):
     seen = []
     cluster.lab.world.journal.observers.append(seen.append)
-    assert defrag(cluster, check_mode=True)["changed"]
+    forecast = defrag(cluster, check_mode=True)
+    assert (forecast["changed"], forecast["changed_hosts"]) == (True, sorted(ORDER))
     assert seen == []
 
     result = defrag(cluster)

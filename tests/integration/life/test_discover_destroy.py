@@ -59,7 +59,9 @@ def test_a_draft_builds_a_cluster_and_destroy_makes_room_for_the_next(tmp_path, 
 
         cluster.new_writes()
         project.fail("destroy").says("the whole cluster would be destroyed")
-        rehearsal = project.run("destroy", "--check", talos_confirm="lab", talos_allow="wipe_data_disks")
+        with mock.patch.dict(project.environment, ANSIBLE_STDOUT_CALLBACK="bronze.talos.progress"):
+            rehearsal = project.run("destroy", "--check", talos_confirm="lab", talos_allow="wipe_data_disks")
+        rehearsal.says(f"Would change: {', '.join(sorted([cp, worker]))}.")
         rehearsal.says(f"{cp}: STATE, EPHEMERAL on /dev/sda (240 GB", f"{worker}: /dev/nvme0n1 (1.0 TB", "wiped whole")
         assert cluster.new_writes() == []
 

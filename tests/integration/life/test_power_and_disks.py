@@ -1,6 +1,7 @@
 """shutdown.yml, startup.yml and replace_disk.yml, on a cluster with volumes, Ceph and databases."""
 
 import json
+from unittest import mock
 
 import pytest
 
@@ -162,7 +163,8 @@ def test_a_node_that_was_switched_off_is_named_until_it_is_back(cluster):
     with pytest.raises(DeadlineExpired, match="the machines: cp3 is unreachable"):
         cluster.module("talos_startup", talos_wait_timeout=1)
     switch_on(cluster, "cp3")
-    assert cluster.module("talos_startup") == {"changed": True, "started": ["cp3"], "casualties": []}
+    started = {"changed": True, "changed_hosts": ["cp3"], "started": ["cp3"], "casualties": []}
+    assert cluster.module("talos_startup") == started
 
 
 def test_what_cannot_be_quiesced_is_refused(cluster):
@@ -195,13 +197,16 @@ def test_the_whole_cluster_is_shut_down_and_starts_in_any_order_with_no_replica_
     lab.expect("quorum-lost", "ceph-unavailable")
     before = replicas(cluster)
 
-    cluster.project.run("shutdown", talos_confirm="lab")
+    with mock.patch.dict(cluster.project.environment, ANSIBLE_STDOUT_CALLBACK="bronze.talos.progress"):
+        cluster.project.run("shutdown", talos_confirm="lab").says("Changed: cp1, cp2, cp3, w1, w2, w3.")
 
     stopped = [call["host"] for call in cluster.new_writes()]
     assert (sorted(stopped[:3]), sorted(stopped[3:])) == (WORKERS, CONTROLPLANES)
     assert list(lab.cluster_dir.glob("out/snapshots/etcd-lab-*"))
     assert not [pod for pod in lab.get("pods", namespace="rook-ceph") if pod["spec"].get("nodeName")]
     assert not cluster.module("talos_shutdown", talos_confirm="lab")["changed"]
+
+    assert cluster.module("talos_startup", check_mode=True)["changed_hosts"] == [*CONTROLPLANES, *WORKERS]
 
     switch_on(cluster, "w3", "cp1")
     with pytest.raises(DeadlineExpired, match="no answer from cp2, cp3"):
@@ -221,7 +226,7 @@ def test_the_whole_cluster_is_shut_down_and_starts_in_any_order_with_no_replica_
     run.says("this has not recovered", "MON_DOWN", "A diagnosis found:")
     assert cluster.cordoned() == {"cp2"}
     lab.kubectl("uncordon", "cp2")
-    assert cluster.module("talos_startup") == {"changed": False, "started": [], "casualties": []}
+    assert cluster.module("talos_startup") == {"changed": False, "changed_hosts": [], "started": [], "casualties": []}
     assert replicas(cluster) == before
     notes = {each["metadata"]["name"]: each["metadata"]["annotations"].get(HIBERNATION) for each in lab.get(DATABASES)}
     assert (notes, cluster.database("db")["readyInstances"]) == ({"db": None, "dormant": "on"}, 2)

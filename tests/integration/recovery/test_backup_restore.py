@@ -3,6 +3,7 @@
 import json
 import subprocess
 from pathlib import Path
+from unittest import mock
 
 import pyrage
 import pytest
@@ -11,6 +12,7 @@ import yaml
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._clients import snapshot_transfer
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.observe import read_config
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.session import Session
 from ansible_collections.bronze.talos.plugins.module_utils._operations.restore import restore as restoring
 from ansible_collections.bronze.talos.plugins.module_utils._operations.restore.etcd_database import last_revision
 from ansible_collections.bronze.talos.plugins.module_utils._operations.restore.scratch_etcd import ScratchEtcd
@@ -258,7 +260,10 @@ def test_a_cluster_that_lost_quorum_is_restored_even_if_the_run_is_cut_off(lab, 
         back_up(lab)
     assert "cp3: the machine: it does not answer" in refusal_of(lab, snapshot)
     before = lab.writes()
-    forecast = restore(lab, snapshot, talos_confirm="lab,cp3", check_mode=True)
+    with mock.patch.object(Session, "say") as say:
+        forecast = restore(lab, snapshot, talos_confirm="lab,cp3", check_mode=True)
+    assert "cp2: it will be installed, and erases /dev/sda (240 GB" in str(say.call_args_list)
+    assert forecast["changed_hosts"] == ["cp1", "cp2", "w1"]
     assert (forecast["wiped"], forecast["installed"], lab.writes()) == (["cp1"], ["cp2"], before)
 
     def cut_off(*_):
@@ -268,7 +273,7 @@ def test_a_cluster_that_lost_quorum_is_restored_even_if_the_run_is_cut_off(lab, 
         patched.setattr(restoring, "settle", cut_off)
         with pytest.raises(TalosError, match="cut off"):
             restore(lab, snapshot, talos_confirm="lab,cp3")
-    restore(lab, snapshot)
+    assert restore(lab, snapshot)["changed_hosts"] == ["cp1", "cp2", "w1"]
 
     assert [call["host"] for call in lab.calls("Reset")] == ["cp1"]
     assert [call["host"] for call in lab.calls("ServiceRestart")] == ["w1"]

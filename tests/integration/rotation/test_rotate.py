@@ -92,7 +92,7 @@ def test_the_plan_names_restarts_reboots_gaps_and_what_is_left_out(cluster):
     plan = rotate(cluster, "all", check_mode=True, warnings=warnings)
     assert (writes(cluster), sorted(cluster.lab.cluster_dir.rglob("*"))) == (before, files)
     assert set(plan["gaps"]) == {"kubernetes_ca", "aggregator_ca", "service_account"}
-    assert list(plan["skipped_secrets"]) == ["secretbox"]
+    assert (list(plan["skipped_secrets"]), plan["changed_hosts"]) == (["secretbox"], ["cp1", "w1"])
     assert any("secretbox: it is not rotated" in each for each in warnings)
     assert sum("reboots cp1" in step for step in plan["steps"]) == 4
     assert "restarts apid on cp1, w1" in plan["steps"][0]

@@ -75,7 +75,7 @@ class Defrag(Operation):
         for member, node in due.items():
             problems += disk_problems(session.talos, node, spaces[member])
             title = f"Defragment {node.name}{', the leader' if member == members.etcd.leader else ''}."
-            step = Step(title, partial(self._defragment, member), needs_lease=False, in_window=node.name)
+            step = Step(title, partial(self._defragment, member), nodes=[node], needs_lease=False, in_window=node.name)
             steps.append(replace(step, timed_as=self.name, is_repair=is_full))
         confirmations = members.quorum_confirmations() if due else []
         if is_full:

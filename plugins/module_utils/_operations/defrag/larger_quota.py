@@ -89,7 +89,7 @@ class LargerQuota:
             if plan.armed:
                 title += f" {plan.armed}."
             reboot = partial(self._reboot, member, plan)
-            yield Step(title, reboot, needs_lease=False, in_window=plan.node.name, is_repair=True)
+            yield Step(title, reboot, nodes=[plan.node], needs_lease=False, in_window=plan.node.name, is_repair=True)
 
     def wait_for_nodes(self) -> None:
         """A Node can only report, and so become ready, once etcd takes writes."""

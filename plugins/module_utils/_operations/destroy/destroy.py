@@ -82,13 +82,14 @@ class Destroy(Operation):
         for group in ([node for node in machines if node not in controlplanes], controlplanes):
             if group:
                 wipe = partial(_wipe, session, {node: wipes[node] for node in group}, progress)
-                steps.append(Step(f"Wipe {name_some([node.name for node in group])}.", wipe, needs_lease=False))
+                title = f"Wipe {name_some([node.name for node in group])}."
+                steps.append(Step(title, wipe, nodes=group, needs_lease=False))
         if has_api:
             steps.append(Step.wait(session.lease.abandon))
         reset_earlier = [node for node in probes if node not in wipes and awaiting_zeroing(session, node)]
         if owners := [*reset_earlier, *(node for node, each in wipes.items() if each.to_zero)]:
             title = f"Overwrite the OSD disks of {name_some([node.name for node in owners])}."
-            steps.append(Step(title, partial(zero_disks, session, owners), needs_lease=False))
+            steps.append(Step(title, partial(zero_disks, session, owners), nodes=owners, needs_lease=False))
         # Naming the cluster is the consent to lose what is wiped. It does not cover a volume that is meant to stay.
         locked = {node: [loss for loss in each.lost if loss.kind is LossKind.LOCKED] for node, each in wipes.items()}
         confirmations = [each for node, lost in locked.items() for each in local_data_confirmations(node, lost)]

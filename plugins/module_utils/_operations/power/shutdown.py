@@ -154,7 +154,7 @@ class Shutdown(Operation):
             _switch_off(self.session, nodes)
 
         title = f"Switch off {name_some([node.name for node in nodes])}."
-        return [Step(title, switch_off, needs_lease=needs_lease)] if nodes else []
+        return [Step(title, switch_off, nodes=nodes, needs_lease=needs_lease)] if nodes else []
 
 
 def _machine_problems(session: Session, record: Record, machines: Mapping[Node, Machine]) -> Iterator[Problem]:

@@ -47,8 +47,9 @@ class Startup(Operation):
         self.returned.update(started=[], casualties=[])
         if not (blockers := _api_blockers(self.session, self.nodes)):
             return self._plan_running()
+        title = f"Wait for the Kubernetes API: {name_some(blockers)}."
         steps = [
-            Step(f"Wait for the Kubernetes API: {name_some(blockers)}.", self._await_api, needs_lease=False),
+            Step(title, self._await_api, nodes=self.nodes, needs_lease=False),
             Step.replan(self._plan_running, "Undo what a shutdown did, and wait for the cluster to recover."),
         ]
         return Plan(steps, heading="Startup", has_api=False)
@@ -77,9 +78,8 @@ class Startup(Operation):
             steps.append(Step("Start the storage, and then the pods with volumes.", resume))
         steps.append(Step.wait(partial(_name_what_stays_off, session, stopped)))
         if stopped:
-            steps.append(
-                Step(f"Return {name_some(started)} to service.", partial(_return_to_service, session, stopped))
-            )
+            release = partial(_return_to_service, session, stopped)
+            steps.append(Step(f"Return {name_some(started)} to service.", release, nodes=list(stopped)))
         if shutdown:
             steps.append(Step("", partial(session.records.write_journal, SHUTDOWN, None)))
         recovery = partial(self._await_recovery, list(awaited.values()))

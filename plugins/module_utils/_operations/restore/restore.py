@@ -13,11 +13,14 @@ from ..._base.waiting import blocker_of
 from ..._clients import snapshot_transfer
 from ..._cluster.configure.converge import converge, register_image
 from ..._cluster.configure.first_build import forget_first_build
+from ..._cluster.configure.plan import NodePlan
 from ..._cluster.enrolment import api_blocker, ensure_record
 from ..._cluster.etcd.backup import Store
 from ..._cluster.etcd.bootstrap import attempt_bootstrap, bootstrap_host_problems
 from ..._cluster.etcd.reading import has_etcd_data
 from ..._cluster.machines.boot_state import drop_staged, mount_blocker
+from ..._cluster.machines.install_disk import describe_install
+from ..._cluster.machines.observe import probe_all, read_disks
 from ..._cluster.machines.wipe import Wipe
 from ..._cluster.record.format import Record
 from ..._cluster.record.journal import EVERY_OPERATION, ROTATION
@@ -26,6 +29,8 @@ from ..._cluster.session import Session
 from ..._contracts.plan import Plan, Step
 from ..._engine.operation import Operation
 from ..._inventory.cluster import Node
+from ..._talos.forms import install_disk_of
+from ..._talos.machine import Access, Probe
 from .checks import RestorePlan, correct, plan_restore
 from .old_etcd import save_old_etcd
 from .recovery import delete_old_lease, other_tokens, revoke_replaced_secrets, settle
@@ -56,11 +61,10 @@ class Restore(Operation):
         revoked = other_tokens(session, snapshot)
         self.returned.update(wiped=[], installed=[], lost={}, corrections=[], revoked=revoked)
         self.returned.update(previous=None, databases=[], next_steps=[])
-        recovery = Step("Restart the kubelets and the network pods, and wait for them.", self._recover)
         api_is_up = not blocker_of(lambda: api_blocker(session.kubernetes))
         if api_is_up and _is_unfinished(session, snapshot):
             note = "etcd already runs from this snapshot; finishing that restore."
-            return Plan([recovery], heading="Restore", notes=[note])
+            return Plan([self._recovery(probe_all(session, self.nodes))], heading="Restore", notes=[note])
         found = plan_restore(session, snapshot, api_is_up)
         self.returned["wiped"] = [node.name for node in found.wipes]
         self.returned["installed"] = [node.name for node in found.to_install.nodes]
@@ -71,12 +75,21 @@ class Restore(Operation):
         # The wipe comes before any install, or the newcomer would join the old etcd.
         if found.wipes:
             steps.append(Step("Wipe etcd's data.", partial(self._wipe, found), needs_lease=False))
-        if found.to_install.nodes:
-            steps.append(Step("Install the blank control planes.", partial(self._install, found), needs_lease=False))
+        if blank := list(found.to_install.nodes):
+            install = partial(self._install, found)
+            steps.append(Step("Install the blank control planes.", install, nodes=blank, needs_lease=False))
         start = Step("Start etcd from the snapshot.", partial(self._start_etcd, snapshot, found), needs_lease=False)
-        steps += [start, Step("", partial(self._begin_recovery, snapshot)), recovery]
-        notes = [f"etcd goes back to {snapshot}.", *_notes(snapshot, found, revoked)]
+        steps += [
+            start,
+            Step("", partial(self._begin_recovery, snapshot)),
+            self._recovery(found.to_install.state.probes),
+        ]
+        notes = [f"etcd goes back to {snapshot}.", *_notes(session, snapshot, found, revoked)]
         return Plan(steps, (), found.confirmations, heading="Restore", notes=notes, has_api=api_is_up)
+
+    def _recovery(self, probes: Mapping[Node, Probe]) -> Step:
+        members = [node for node in self.nodes if probes[node].access is Access.MEMBER]
+        return Step("Restart the kubelets and the network pods, and wait for them.", self._recover, nodes=members)
 
     def _save_old_etcd(self, snapshot: Snapshot, found: RestorePlan, store: Store | None) -> None:
         for each in found.to_install.nodes.values():
@@ -152,7 +165,7 @@ def _record_in(database: bytes | None) -> Record | None:
     return None
 
 
-def _notes(snapshot: Snapshot, plan: RestorePlan, revoked: Sequence[str]) -> Iterator[str]:
+def _notes(session: Session, snapshot: Snapshot, plan: RestorePlan, revoked: Sequence[str]) -> Iterator[str]:
     if alarms := " and ".join(snapshot.cleared_alarms):
         yield f"It was taken under the alarm {alarms}, so etcd gets a compacted copy without the alarm."
     yield "The API endpoint will be down until etcd runs from the snapshot."
@@ -160,9 +173,18 @@ def _notes(snapshot: Snapshot, plan: RestorePlan, revoked: Sequence[str]) -> Ite
     for node, wipe in plan.wipes.items():
         yield f"{node.name}: {', '.join(wipe.names)} is wiped."
         yield from (f"{node.name}: {loss.subject} is lost." for loss in plan.lost.get(node, ()))
-    yield from (f"{node.name}: it {each.action.value}." for node, each in plan.to_install.nodes.items())
+    yield from (f"{node.name}: {_describe_install(session, each)}." for node, each in plan.to_install.nodes.items())
     yield from plan.corrections
     yield from (f"The Secret kube-system/{name} is deleted if it holds a former token of Talos." for name in revoked)
+
+
+def _describe_install(session: Session, plan: NodePlan) -> str:
+    machine = plan.machine
+    if machine.kept_disk:
+        return f"it has Talos {machine.version} on {machine.kept_disk}, and gets its config"
+    wanted = install_disk_of(plan.rendered.config, plan.node.settings.install_disk)
+    disks = list(read_disks(session.talos, machine.probe))
+    return f"it will be installed, and erases {describe_install(wanted, disks)}"
 
 
 def _wipe_old_etcd(session: Session, wipes: Mapping[Node, Wipe]) -> None:

@@ -66,9 +66,9 @@ class Rotate(Operation):
         return Plan(steps, list(_hook_problems(rotation)), heading=f"{heading} {', '.join(rotation.bundles.secrets)}")
 
     def _steps_of(self, rotation: Rotation, pass_: Pass) -> list[Step]:
-        session, title = self.session, pass_.describe(rotation.nodes)
+        session, title, nodes = self.session, pass_.describe(rotation.nodes), pass_.nodes(rotation.nodes)
         if pass_.way != "reboot":
-            return [Step(title, partial(_run_pass, rotation, pass_))]
+            return [Step(title, partial(_run_pass, rotation, pass_), nodes=nodes)]
         waves = partial(passes.nodes_to_reboot, rotation, pass_)
         reboots = rollout(self, title, waves, partial(passes.RotationWork, session, rotation=lambda: rotation))
         # While one task runs the whole rotation, both bundles are also in its memory. Only hooks need the playbook.
@@ -78,7 +78,7 @@ class Rotate(Operation):
         if "trustd_token" in pass_.levels and has_workers and not rotation.progress.staged:
             # A worker that boots with the new token has no API until a control plane has been rebooted with it.
             staging = replace(staging, in_window="the rotation's reboot of every node")
-        return [staging, replace(reboots, waves=pause)]
+        return [staging, replace(reboots, nodes=nodes, waves=pause)]
 
     def _plan_new(self, bundle: Bundle, request: list[str]) -> Plan:
         if not request:
