@@ -56,7 +56,7 @@ def test_a_machine_in_maintenance_mode_fails_the_run_and_keeps_no_other_on(clust
 
 def test_an_unreachable_cluster_counts_as_off_only_after_a_shutdown_from_this_folder(cluster):
     shut_down(cluster)
-    assert shut_down(cluster) == {"changed": False, "stopped": []}
+    assert shut_down(cluster) == {"changed": False, "changed_hosts": [], "stopped": []}
 
     kubelet = cluster.lab.world.block.listen(cluster.lab.address("w1"), KUBELET_PORT, Connection)
     with closing(kubelet), pytest.raises(Refusal, match="w1: the machine: it accepts connections on port 10250"):
