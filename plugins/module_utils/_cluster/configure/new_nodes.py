@@ -12,7 +12,7 @@ from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE
 from ..._config.contract.api_server import ENCRYPTION
 from ..._config.contract.meaning import meaning
-from ..._config.image_choice import signer_problems
+from ..._config.image_choice import signer_problems, unsigned_image_problems
 from ..._config.membership import Membership
 from ..._config.safety import KEPT_DEFAULTS_HINT
 from ..._inventory.cluster import Node
@@ -21,8 +21,9 @@ from ..._talos.links import uplinks
 from ..._talos.machine import Machine
 from ..._talos.machine_config import MachineConfig
 from ..etcd.reading import read_etcd
+from ..machines.encrypted_volumes import leftover_partition_problems, tpm_problems
 from ..machines.hardware import LINKS
-from ..machines.install_disk import data_disk_problems, install_disk_problems, kept_disk_problems
+from ..machines.install_disk import data_disk_problems, install_candidates, install_disk_problems, kept_disk_problems
 from ..machines.observe import read_disks
 from ..record.format import NodeEntry
 from ..record.maintenance import maintenance_of
@@ -125,6 +126,8 @@ def _machine_problems(
                 session.warn(replace(problem, remedy="").on(node.name))
             else:
                 yield problem
+    if not session.cluster.allows("untested"):
+        yield from tpm_problems(machine, config)
     maintenance = maintenance_of(entry)
     was_reset = bool(machine.kept_disk and maintenance and maintenance.old_node_id)
     # A machine that a reinstall resets goes on with the system disk that it has.
@@ -146,10 +149,13 @@ def _install_problems(
     disks = list(read_disks(session.talos, machine.probe))
     overridden = session.cluster.allows("install_disk")
     wanted = install_disk_of(config, node.settings.install_disk)
+    erased = install_candidates(wanted, disks) if wanted and not machine.kept_disk else []
+    yield from leftover_partition_problems(config, [disk for disk in disks if disk not in erased], machine.address)
     if machine.kept_disk:
         if wanted and not overridden:
             yield from kept_disk_problems(wanted, disks, machine.kept_disk)
         return
+    yield from unsigned_image_problems(machine.booted, config.installer)
     # An install that does not start loses nothing, so a factory that does not name itself passes.
     if machine.booted.factory != "" and not session.cluster.allows("replace_image"):
         yield from signer_problems(node.settings, session.settings.image_factory, machine.booted)

@@ -27,6 +27,8 @@ from ..._config.safety import token_problems
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Machine
 from ..._talos.machine_config import MachineConfig
+from ..endpoint.vip import leads_only_to
+from ..machines.address_changes import address_change_problems, moving_controlplanes
 from ..machines.boot_default import BootDefault, default_after_upgrade
 from ..machines.observe import probe_problem
 from ..record.contract import ContractMove, is_settled
@@ -170,10 +172,11 @@ def plan_nodes(
     inputs_by_node: Mapping[Node, NodeInputs] | None = None,
     move: ContractMove | None = None,
     reinstalls: bool = False,
+    resets: bool = False,
 ) -> ConfigPlan:
     """Plan the nodes, or refuse with every problem. An operation passes render inputs to replace the running ones.
 
-    With `reinstalls`, the nodes are members that get a new system.
+    With `reinstalls`, the nodes are members that get a new system. With `resets`, they still have to be wiped for it.
     """
     if ROTATION in state.record.journal:
         # No one bundle describes the nodes, and only the folder in which the rotation began shows that.
@@ -210,7 +213,7 @@ def plan_nodes(
             plans[node] = replace(plans[node], differences=marked)
     subnet_use = cache(partial(read_subnet_use, session))
     for node, plan in plans.items():
-        problems += (problem.on(node.name) for problem in _change_problems(session, plan, subnet_use))
+        problems += (problem.on(node.name) for problem in _change_problems(session, plan, subnet_use, resets=resets))
     problems += endpoint_problems(session, state, {node: plan.rendered.config for node, plan in plans.items()})
     new = {node: plans[node].rendered.config for node in plans if reinstalls or plans[node].machine.is_new}
     refuse_if_any([*problems, *new_node_problems(session, state, new, reinstalls=reinstalls)])
@@ -266,7 +269,9 @@ def _reason_to_skip(session: Session, state: ClusterState, node: Node) -> str | 
     return None
 
 
-def _change_problems(session: Session, plan: NodePlan, subnet_use: Callable[[], subnets.Use]) -> Iterator[Problem]:
+def _change_problems(
+    session: Session, plan: NodePlan, subnet_use: Callable[[], subnets.Use], *, resets: bool = False
+) -> Iterator[Problem]:
     machine = plan.machine
     if machine.config is None:
         if not machine.kept_disk:
@@ -281,7 +286,8 @@ def _change_problems(session: Session, plan: NodePlan, subnet_use: Callable[[], 
         patches = plan.rendered.patches
         yield from move_problems(plan.differences, machine.config, patches, plan.move.source, plan.move.target)
     else:
-        differences = with_sources(plan.differences, plan.rendered.patches)
+        kept = [each for each in plan.differences if not (resets and safety.changes_system_encryption(each))]
+        differences = with_sources(kept, plan.rendered.patches)
         yield from safety.change_problems(differences, *plan.node_names, session.cluster.allows("rename"))
         yield from subnet_change_problems(subnet_use, machine.config, plan.rendered.config, differences)
         yield from volume_change_problems(session, machine, differences)
@@ -327,10 +333,14 @@ def endpoint_problems(session: Session, state: ClusterState, wanted: Mapping[Nod
     running = {node: state.machines[node].config or peers[0] for node in wanted}
     for node in (node for node in wanted if node.is_controlplane and not session.cluster.allows("endpoint")):
         yield from (problem.on(node.name) for problem in token_problems(running[node], wanted[node]))
+    yield from address_change_problems(session, state.machines, wanted)
     # While no API server answers, none can answer there either, and a change must still be possible to take back.
     if state.phase is not Phase.RUNNING or session.cluster.allows("untested"):
         return
     moved = {config.endpoint for node, config in wanted.items() if config.endpoint != running[node].endpoint}
+    # Nothing can answer at the only control plane's new address before that node has moved there.
+    if len(peers) == 1 and (moving := moving_controlplanes(state.machines, wanted)):
+        moved = {endpoint for endpoint in moved if not leads_only_to(endpoint, moving[0].reached_as)}
     for endpoint in moved:
         if reason := untrusted_reason(session.transport, endpoint, session.kubernetes_identity):
             remedy = "Set up the VIP, load balancer or name first. "
