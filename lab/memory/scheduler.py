@@ -111,7 +111,8 @@ class Scheduler:
         """The job begins when the caller next waits."""
         job: Job[Result] = Job(self, Process(self) if new_process else self.current)
 
-        def run(_handed_over: None = None) -> None:
+        def run(caller: greenlet) -> None:
+            caller.switch()
             _PROCESS.set((self, job.process))
             try:
                 self.require_alive()
@@ -126,6 +127,9 @@ class Scheduler:
 
         runner = greenlet(run, self._thread.root)
         runner.gr_context = copy_context()
+        # A greenlet inherits the recursion depth of the one that first enters it. If each job entered the next, the
+        # depths would add up.
+        runner.switch(getcurrent())
         start = self.loop.create_future()
         start.set_result(None)
         self._thread.waiters.append(_Waiter(start, None, runner))

@@ -28,6 +28,14 @@ def reboot(cluster):
     return cluster.module("talos_upgrade", "w1", {"reboot": True})
 
 
+def test_many_jobs_that_wait_at_once_do_not_add_up_to_a_recursion_error(cluster):
+    def work(number):
+        cluster.lab.clock.sleep(1)
+        return number
+
+    assert list(in_parallel(work, range(500), workers=500).values()) == list(range(500))
+
+
 def test_parallel_work_shares_virtual_time_and_ends_in_a_fixed_order(cluster):
     clock, ended = cluster.lab.clock, []
 
