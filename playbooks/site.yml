@@ -62,6 +62,12 @@
             tasks_from: configure
           tags: config
 
+        - name: Change many workers at once, where nothing restarts
+          ansible.builtin.import_role:
+            name: bronze.talos._run
+            tasks_from: together
+          tags: config
+
         - name: Bring the cluster up
           run_once: true
           block:

@@ -1,7 +1,10 @@
 ---
 - name: Apply the machine configs
   bronze.talos.talos_patch_together:
-    nodes: "{{ hostvars.localhost._talos_run.together | intersect(_run_nodes) }}"
+    nodes: "{{ _workers }}"
+  vars:
+    _workers: "{{ hostvars.localhost._talos_run.together | intersect(_run_nodes) }}"
+  when: _workers | length > 0
   run_once: true
   # The next task gives each host its own result.
   changed_when: false
@@ -13,4 +16,5 @@
     that: inventory_hostname not in _run_together.failures
     fail_msg: "{{ _run_together.failures[inventory_hostname] | default('It failed.') }}"
     quiet: true
+  when: inventory_hostname in hostvars.localhost._talos_run.together
   changed_when: inventory_hostname in _run_together.hosts
