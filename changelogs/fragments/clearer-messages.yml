@@ -14,6 +14,9 @@ bugfixes:
     changes.
 minor_changes:
   - >-
+    Output - The refusal for a missing secrets bundle also names the playbook ``secrets``, which creates the bundle
+    without any machine.
+  - >-
     Output - A wait for the Kubernetes API names the failing checks of ``/readyz`` in one line.
   - >-
     Output - A wait for a joining etcd member says that it is still a learner.
