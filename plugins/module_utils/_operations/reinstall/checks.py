@@ -46,7 +46,8 @@ class Review:
         """`returning` names the Nodes that the run reinstalls before this one."""
         self._session, self._target = session, target
         node = target.node
-        self.plan = plan_nodes(session, target.state, [node], reinstalls=True).nodes[node]
+        resets = target.stage is Stage.RUNNING
+        self.plan = plan_nodes(session, target.state, [node], reinstalls=True, resets=resets).nodes[node]
         self.problems = [*self._name_problems()]
         self.confirmations: list[Confirmation] = []
         # What happens to the host, in words.
