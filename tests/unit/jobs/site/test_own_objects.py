@@ -5,9 +5,12 @@ import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._config.render import ClusterInputs
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.gitops.review import validate_bootstrap
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.export import wanted_files
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.own_objects import read_own_objects
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import Cilium
+from support.nested_aliases import NESTED_ALIASES
+from support.objects.bootstrap import WIDGET
 from support.offline import PaperCluster
 
 POOL = "apiVersion: cilium.io/v2\nkind: CiliumLoadBalancerIPPool\nmetadata:\n  name: lan\nspec: {}\n"
@@ -48,6 +51,19 @@ def test_a_faulty_file_is_named(paper, text, cause):
     paper.write("cilium/b.yaml", text)
     with pytest.raises(Refusal, match=f"cilium/b.yaml.*{cause}"):
         read(paper)
+
+
+def test_validate_leaves_out_a_vault_file_and_refuses_a_faulty_one(paper):
+    session = paper.context(talos_gitops="none").session
+    paper.write("cilium/crds.yaml", "$ANSIBLE_VAULT;1.1;AES256\n")
+    widget = paper.write("bootstrap/widget.yaml", yaml.safe_dump(WIDGET))
+    unchecked = "\n".join(validate_bootstrap(session, session.files, {}))
+    assert "cilium/crds.yaml, which is encrypted\nthe kind of bootstrap/widget.yaml" in unchecked
+
+    widget.unlink()
+    paper.write("cilium/aliases.yaml", NESTED_ALIASES)
+    with pytest.raises(Refusal, match=r"^cilium/aliases\.yaml: its aliases expand"):
+        list(validate_bootstrap(session, session.files, {}))
 
 
 def test_the_objects_join_the_export_but_a_secret_never_does(paper):

@@ -1,7 +1,7 @@
 """What can be said against the objects of `bootstrap/` before anything is written."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from ...._base.errors import Problem, Refusal
@@ -70,11 +70,11 @@ class Checks:
         objects: Mapping[str, Document],
         kubernetes: Kubernetes | None,
         chart: list[Document],
-        cni_objects: Callable[[Session], Mapping[str, Document]] = read_own_objects,
+        cni_objects: Mapping[str, Document] | None = None,
     ) -> None:
         """`kubernetes` is a running cluster's API. `chart` has the controller's objects, if it is yet to come."""
         self._session, self._objects, self._kubernetes, self._chart = session, objects, kubernetes, chart
-        self._of_cni = cni_objects(session)
+        self._of_cni = read_own_objects(session) if cni_objects is None else cni_objects
         self._defined = defined_kinds([*objects.values(), *self._of_cni.values(), *chart])
 
     def problems(self) -> Iterator[Problem]:

@@ -68,20 +68,24 @@ def _creation(session: Session, title: str) -> str:
 
 
 def validate_bootstrap(session: Session, files: UserFiles, sealed: Mapping[str, str]) -> Iterator[str]:
-    """Refuse what a new cluster would, and yield what could not be checked. `files` adds to `sealed` what it skips."""
+    """Refuse what a new cluster would, in `bootstrap/` and the CNI's own folder, and yield what could not be checked.
+
+    `files` adds to `sealed` what it skips.
+    """
     warn_of_unread_files(session)
     locked: list[str] = []
-    objects = read_bootstrap(session, files, locked)
+    vaulted: list[str] = []
+    objects, cni_objects = read_bootstrap(session, files, locked), read_own_objects(session, vaulted)
     is_whole = not (sealed or locked)
     yield from (f"{source}, which reads an encrypted value" for source in locked)
-    yield from (f"{source}, which is encrypted" for source in sorted(sealed))
+    yield from (f"{source}, which is encrypted" for source in sorted([*sealed, *vaulted]))
     if not objects:
         return
     protect_secret_files(session)
     # The credential may be in a file that was left out.
     if is_whole and (root := wanted_root(session)):
         session.warn_all(root.credential_warnings(objects))
-    chart, knows_kinds = [], is_whole
+    chart, knows_kinds = [], is_whole and not vaulted
     if session.gitops.is_enabled:
         try:
             session.charts.archive(session.gitops.own_release().chart)
@@ -90,16 +94,8 @@ def validate_bootstrap(session: Session, files: UserFiles, sealed: Mapping[str, 
             yield f"{FOLDER}/ against the chart of {session.gitops.name}, since {refusal.problems[0].cause}"
         else:
             chart = controller_objects(session)
-    checks = Checks(session, objects, None, chart, lambda _: _readable_cni_objects(session))
+    checks = Checks(session, objects, None, chart, cni_objects)
     unknown = list(checks.unknown_kinds())
     refuse_if_any([*checks.problems(), *(unknown if knows_kinds else ())])
     yield from (f"the kind of {each.subject}" for each in unknown)
     yield f"the fields of the objects in {FOLDER}/, which only an API server knows"
-
-
-def _readable_cni_objects(session: Session) -> Mapping[str, Document]:
-    """A Vault-encrypted manifest among them cannot be read without a key."""
-    try:
-        return read_own_objects(session)
-    except Refusal:
-        return {}

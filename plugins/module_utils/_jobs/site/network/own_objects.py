@@ -149,8 +149,11 @@ def _await_addresses(session: Session, state: CniState, *, is_likely: bool) -> N
     session.warn_all(Problem(name, "it has no address", remedy) for name in waiting())
 
 
-def read_own_objects(session: Session) -> dict[str, Document]:
-    """Return the objects in the CNI's own folder, by file and name. No cluster is asked."""
+def read_own_objects(session: Session, vaulted: list[str] | None = None) -> dict[str, Document]:
+    """Return the objects in the CNI's own folder, by file and name. No cluster is asked.
+
+    With `vaulted`, a file that Ansible Vault has encrypted is added to that list, and is not opened.
+    """
     if session.network.folder is None:
         return {}
     root, problems = session.cluster.folder.root, list[Problem]()
@@ -159,6 +162,9 @@ def read_own_objects(session: Session) -> dict[str, Document]:
     found: list[tuple[str, Document]] = []
     for path in paths:
         if any(part.startswith(".") for part in path.parts):
+            continue
+        if vaulted is not None and is_vaulted(root / path):
+            vaulted.append(str(path))
             continue
         with collecting(problems):
             found += ((str(path), each) for each in _objects_in(session, root, path))
