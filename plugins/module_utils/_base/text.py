@@ -29,6 +29,16 @@ def read_file(path: Path, limit: SizeLimit = TEXT) -> bytes:
     return path.read_bytes()
 
 
+def paths_below(folder: Path) -> list[Path]:
+    """Like `rglob`, but refuse a folder that cannot be listed, whose files would seem to have been deleted."""
+    paths = sorted(folder.rglob("*"))
+    shown = (path for path in paths if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+    for path in (folder, *shown):
+        if path.is_dir() and not os.access(path, os.R_OK | os.X_OK):
+            raise Refusal(Problem(str(path), "this folder cannot be read", "Check its owner and mode."))
+    return paths
+
+
 def _read_pipe(path: Path, limit: SizeLimit) -> bytes:
     content = bytearray()
     # A blocking open would wait for a writer for ever. Once there is one, it may take its time, as for a passphrase.

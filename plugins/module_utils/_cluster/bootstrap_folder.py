@@ -6,6 +6,7 @@ from os.path import lexists
 from pathlib import Path
 
 from .._base.errors import Problem, Refusal, refuse_if_any
+from .._base.text import paths_below
 from .._base.yaml_text import Document, dig
 from .._clients.files import ignored_files
 from .._config.kubernetes import secrets
@@ -32,7 +33,7 @@ def read_bootstrap(
     With `locked`, a template that needs a key which this run lacks is added to that list, and is not refused.
     """
     folder, problems = folder_of(session.cluster), list[Problem]()
-    paths = [path for path in sorted(folder.rglob("*")) if _is_manifest(folder, path)]
+    paths = [path for path in paths_below(folder) if _is_manifest(folder, path)]
     if paths and session.settings.gitops_repo:
         # A repository Secret holds it too, and messages have to name it.
         session.redactor.exempt([session.settings.gitops_repo])

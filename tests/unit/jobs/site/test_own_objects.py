@@ -1,9 +1,12 @@
 """The folder cilium/, as far as it is judged without a cluster."""
 
+import os
+
 import pytest
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.bootstrap_folder import read_bootstrap
 from ansible_collections.bronze.talos.plugins.module_utils._config.render import ClusterInputs
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.gitops.review import validate_bootstrap
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.export import wanted_files
@@ -51,6 +54,16 @@ def test_a_faulty_file_is_named(paper, text, cause):
     paper.write("cilium/b.yaml", text)
     with pytest.raises(Refusal, match=f"cilium/b.yaml.*{cause}"):
         read(paper)
+
+
+def test_a_folder_that_cannot_be_listed_does_not_count_as_empty(paper, monkeypatch):
+    session = paper.context().session
+    closed = [paper.write(f"{name}/a.yaml", POOL).parent for name in ("cilium/.old", "cilium/pools", "bootstrap")]
+    # No mode would keep root out.
+    monkeypatch.setattr(os, "access", lambda path, _: path not in closed)
+    for reader, name in ((read_own_objects, "cilium/pools"), (read_bootstrap, "bootstrap")):
+        with pytest.raises(Refusal, match=f"{name}: this folder cannot be read"):
+            reader(session)
 
 
 def test_validate_leaves_out_a_vault_file_and_refuses_a_faulty_one(paper):

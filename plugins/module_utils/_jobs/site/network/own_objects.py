@@ -9,7 +9,7 @@ from ...._base import clock
 from ...._base.commands import again
 from ...._base.errors import DeadlineExpired, Problem, Refusal, certain, collecting, refuse_if_any
 from ...._base.references import Reference
-from ...._base.text import decode, is_vaulted
+from ...._base.text import decode, is_vaulted, paths_below
 from ...._base.workloads import is_ready
 from ...._base.yaml_text import Document, dig
 from ...._clients.kubernetes import CRD, POD, ApiError, Kubernetes
@@ -157,7 +157,7 @@ def read_own_objects(session: Session, vaulted: list[str] | None = None) -> dict
     if session.network.folder is None:
         return {}
     root, problems = session.cluster.folder.root, list[Problem]()
-    files = (path.relative_to(root) for path in (root / session.network.folder).rglob("*"))
+    files = (path.relative_to(root) for path in paths_below(root / session.network.folder))
     paths = sorted(path for path in files if path.suffix.lower() in (".yaml", ".yml"))
     found: list[tuple[str, Document]] = []
     for path in paths:
