@@ -37,10 +37,10 @@ VAULTED_TEXT = SizeLimit(66 * MIB, TEXT.remedy)
 CHART = SizeLimit(100 * MIB, "Name the chart's .tgz archive, as `helm pull` saves it.")
 # For a talosctl or helm that the user puts in the cache. talosctl has about 120 MiB.
 PROGRAM = SizeLimit(1024 * MIB, "Delete it, or replace it with the file that its makers publish.")
-# etcd only warns of a quota above 8 GiB, so no fixed size is too large. But we hold a snapshot in memory.
+# We hold a snapshot in memory. Up to twice the 8 GiB that etcd suggests it is always tried, since there may be swap.
 SNAPSHOT = SizeLimit(
-    os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
-    "That is this machine's memory. If it is the right file, use a machine with more.",
+    max(16 * 1024 * MIB, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")),
+    "If it is the right file, use a machine with more memory.",
 )
 
 

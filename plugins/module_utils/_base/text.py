@@ -12,8 +12,8 @@ from .errors import Problem, Refusal
 from .limits import MIB, TEXT, VAULTED_TEXT, SizeLimit
 
 VAULT_HEADER = b"$ANSIBLE_VAULT;"
-# In seconds. A program that serves a secret through a named pipe opens it anew for each reader.
-WRITER_TIMEOUT = 5
+# In seconds. A password manager may wait for a fingerprint before it opens its named pipe.
+WRITER_TIMEOUT = 120
 
 
 def read_file(path: Path, limit: SizeLimit = TEXT) -> bytes:

@@ -170,5 +170,7 @@ def test_the_manual_states_these_limits():
         in_mib(limits.TEXT.largest),
         in_mib(limits.CHART.largest),
         in_mib(limits.PROGRAM.largest),
+        "16 GiB, or the controller's memory if that is more",
     ]
+    assert limits.SNAPSHOT.largest >= 16 * 1024 * MIB
     assert f"{text.WRITER_TIMEOUT} seconds" in page

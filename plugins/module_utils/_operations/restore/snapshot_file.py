@@ -98,6 +98,8 @@ def read_snapshot_file(session: Session, path: Path) -> bytes:
         data = read_file(path, SNAPSHOT)
     except OSError as error:
         raise Refusal(Problem(str(path), f"it cannot be read: {error.strerror}", _newest(session))) from None
+    except MemoryError:
+        raise Refusal(Problem(str(path), "it does not fit into this machine's memory", SNAPSHOT.remedy)) from None
     if age.is_encrypted(data):
         if identity is None:
             raise Refusal(Problem(str(path), "it is encrypted", "Give its private key as talos_backup_identity."))

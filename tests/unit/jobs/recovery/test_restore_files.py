@@ -66,6 +66,15 @@ def opened(tmp_path, content, allow=("unverified_snapshot",)):
     return open_snapshot(session_with(allow=allow), path)
 
 
+def test_a_snapshot_that_does_not_fit_into_memory_is_named(tmp_path, monkeypatch):
+    def exhausted(_):
+        raise MemoryError
+
+    monkeypatch.setattr(Path, "read_bytes", exhausted)
+    with pytest.raises(Refusal, match="db: it does not fit into this machine's memory"):
+        opened(tmp_path, AHEAD)
+
+
 def test_each_members_database_file_is_copied_if_none_gives_a_snapshot(tmp_path):
     saved, _ = save(tmp_path, [AHEAD, BEHIND])
     assert {path.name.split(".", 1)[1]: path.read_bytes() for path in saved.databases} == {
