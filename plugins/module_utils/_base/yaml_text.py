@@ -28,6 +28,7 @@ DOCUMENT_START = re.compile(r"\n(---)(?=[ \t]|$)", re.MULTILINE)
 NEVER_WRAP = 2**30
 # A password that starts with `!` is read as a tag, which PyYAML then quotes.
 QUOTED_TAG = re.compile(r"""tag ['"].*""", re.DOTALL)
+ANCHOR, ALIAS = re.compile(r"&([\w-]+)", re.ASCII), re.compile(r"\*([\w-]+)", re.ASCII)
 
 
 class Loader(CSafeLoader):
@@ -38,7 +39,7 @@ class Loader(CSafeLoader):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self._depth = 0
-        self._aliases = AliasCounter(content_of_node) if "&" in text and "*" in text else None
+        self._aliases = AliasCounter(content_of_node) if _may_have_aliases(text) else None
 
     # The parser calls these two around each node. PyYAML's own serve path resolvers, of which we have none.
     def descend_resolver(self, current_node: Any, current_index: Any) -> None:
@@ -53,6 +54,12 @@ class Loader(CSafeLoader):
         if self._aliases:
             self._aliases.check(node)
         return super().construct_document(node)
+
+
+def _may_have_aliases(text: str) -> bool:
+    """Counting is slow, and most CRDs have `&&` and `*` without any alias."""
+    anchors = set(ANCHOR.findall(text))
+    return bool(anchors) and not anchors.isdisjoint(ALIAS.findall(text))
 
 
 def content_of_node(node: yaml.Node) -> str | Iterable[yaml.Node]:

@@ -112,6 +112,11 @@ def test_ordinary_anchors_and_merge_keys_load():
     assert (data["b"], data["c"]) == ({"x": 3, "y": [2]}, [data["a"]] * 2)
 
 
+def test_yaml_without_aliases_is_not_counted(monkeypatch):
+    monkeypatch.delattr(limits.AliasCounter, "check")
+    assert yaml_text.load("rule: a && b\nurl: /?a&b\nhost: '*.example *a'")["rule"] == "a && b"
+
+
 def test_only_what_aliases_add_is_counted(monkeypatch):
     monkeypatch.setattr(limits, "MOST_VALUES", 3)
     assert yaml_text.load("a: &a [1, 2]\nb: *a\nc: [1, 2, 3, 4]")["b"] == [1, 2]
