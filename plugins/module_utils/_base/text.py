@@ -32,9 +32,9 @@ def read_file(path: Path, limit: SizeLimit = TEXT) -> bytes:
 def paths_below(folder: Path) -> list[Path]:
     """Like `rglob`, but refuse a folder that cannot be listed, whose files would seem to have been deleted."""
     paths = sorted(folder.rglob("*"))
-    shown = (path for path in paths if not any(part.startswith(".") for part in path.relative_to(folder).parts))
-    for path in (folder, *shown):
-        if path.is_dir() and not os.access(path, os.R_OK | os.X_OK):
+    closed = (path for path in (folder, *paths) if path.is_dir() and not os.access(path, os.R_OK | os.X_OK))
+    for path in closed:
+        if not any(part.startswith(".") for part in path.relative_to(folder).parts):
             raise Refusal(Problem(str(path), "this folder cannot be read", "Check its owner and mode."))
     return paths
 
