@@ -17,7 +17,7 @@
       loop_control:
         loop_var: _run_wave
       vars:
-        _is_deferred: "{{ inventory_hostname in _run_result.waves | flatten and _upgrade_maintenance.deferred | default(false) }}"
+        _is_deferred: "{{ _upgrade_maintenance.deferred | default(false) and inventory_hostname in _run_result.waves | flatten }}"
 
     - name: Stop if Ansible has dropped a node during a hook
       ansible.builtin.include_tasks: lost_nodes.yml

@@ -8,6 +8,8 @@
 - name: Move last replicas off the node, and drain it
   ansible.builtin.import_role:
     name: bronze.talos.node_evacuate
+    # The task that began the maintenance has validated the same variables.
+    rolespec_validate: false
   vars:
     node_evacuate_reason: "{{ _upgrade_purpose if _upgrade_purpose in ['upgrade', 'kubelet'] else 'reboot' }}"
     node_evacuate_purpose: "{{ _upgrade_maintenance.evacuation | default('reboot', true) }}"
