@@ -24,11 +24,14 @@ def plan(workers: int, volumes: int, size: int, seed: int) -> tuple[int, float]:
 def main() -> None:
     counts = [plan(30, 40, 10, seed)[0] for seed in range(200)]
     print(f"30 workers, 40 volumes, 10 at once: {mean(counts):.2f} waves on average, {max(counts)} at most")
-    missed = ["too many waves"] * (mean(counts) > MOST_ON_AVERAGE or max(counts) > MOST_EVER)
+    missed = []
+    if mean(counts) > MOST_ON_AVERAGE or max(counts) > MOST_EVER:
+        missed.append("too many waves")
     for size in (2, 10, 100, 1000):
         waves, seconds = plan(1000, 5000, size, seed=0)
         print(f"1000 workers, 5000 volumes, {size} at once: {waves} waves, planned in {seconds:.2f} s")
-        missed += [f"planning with {size} at once is too slow"] * (seconds > MOST_SECONDS)
+        if seconds > MOST_SECONDS:
+            missed.append(f"planning with {size} at once is too slow")
     sys.exit("\n".join(missed) or 0)
 
 
