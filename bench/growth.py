@@ -11,18 +11,22 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import yaml
 from large_lab import BUILT_BY_SITE, CONTROLPLANES, LargeLab, cpu_seconds
-from measuring import Cost, verdict
+from measuring import Cost, fastest, verdict
 
 HERE = Path(__file__).resolve().parent
 CLUSTER = Path("clusters/lab")
 BASE = Path("base")
 RACKS = 3
+# The small sizes run more than once, since the throw-away RSA key of `validate` takes a random time of up to seconds.
+SHORT_RUNS = 3
 # How much more each further host may cost in the large cluster than in the small one. It leaves room for noise.
 MOST_MARGINAL_GROWTH = 1.5
 # In a small cluster the largest process is talosctl, so the memory for each further host has a limit of its own.
@@ -56,6 +60,7 @@ class Checkout:
             write(CLUSTER / "group_patches/all" / name, text)
 
     def resize(self, size: int) -> None:
+        self.size = size
         hosts = self._group["hosts"] = dict(self._workers[: size - CONTROLPLANES])
         for number, (name, variables) in enumerate(hosts.items()):
             variables["rack"] = f"rack{number % RACKS}"
@@ -98,28 +103,39 @@ def misses(name: str, costs: dict[int, Cost]) -> list[str]:
     ]
 
 
+def first_render() -> Cost:
+    for folder in (CLUSTER / "out", Path("cache")):
+        shutil.rmtree(folder, ignore_errors=True)
+    return offline("render")
+
+
 def run(sizes: list[int]) -> list[str]:
     lab = LargeLab(Path.cwd(), sizes[-1])
     checkout = Checkout()
     checkout.resize(BUILT_BY_SITE)
     lab.build()
-    costs: dict[str, dict[int, Cost]] = {}
+    # On the lab, the playbook runs in a process that has started Ansible already.
+    start = offline("plan", "--syntax-check", "--inventory", "localhost,")
+
+    def plan() -> Cost:
+        lab.grow_to(checkout.size)
+        cost = lab.cost_of("plan", talos_fail_on_drift=True)
+        return Cost(start.seconds + cost.seconds, cost.megabytes)
+
+    runs: dict[str, Callable[[], Cost]] = {
+        "validate": partial(offline, "validate"),
+        "validate, compared": partial(offline, "validate", "--extra-vars", f"talos_compare={BASE}"),
+        "render, at first": first_render,
+        "render, repeated": partial(offline, "render"),
+        "plan": plan,
+    }
+    costs: dict[str, dict[int, Cost]] = {name: {} for name in runs}
     for size in sizes:
-
-        def note(name: str, cost: Cost, size: int = size) -> None:
-            costs.setdefault(name, {})[size] = cost
-            print(f"{size:4} hosts  {name:20}{cost}", flush=True)
-
         checkout.resize(size)
         checkout.copy_as_base()
-        note("validate", offline("validate"))
-        note("validate, compared", offline("validate", "--extra-vars", f"talos_compare={BASE}"))
-        for folder in (CLUSTER / "out", Path("cache")):
-            shutil.rmtree(folder, ignore_errors=True)
-        note("render, at first", offline("render"))
-        note("render, repeated", offline("render"))
-        lab.grow_to(size)
-        note("plan", lab.cost_of("plan", talos_fail_on_drift=True))
+        for name, once in runs.items():
+            costs[name][size] = fastest(once() for _ in range(1 if size == sizes[-1] else SHORT_RUNS))
+            print(f"{size:4} hosts  {name:20}{costs[name][size]}", flush=True)
     return [miss for name, by_size in costs.items() for miss in misses(name, by_size)]
 
 

@@ -58,8 +58,9 @@ class LargeLab:
 
     def grow_to(self, size: int) -> None:
         """The new workers take the configs that `render` has written."""
-        self._lab.run(self._join(self._site.machines[self._joined : size]))
-        self._joined = size
+        if size > self._joined:
+            self._lab.run(self._join(self._site.machines[self._joined : size]))
+            self._joined = size
 
     async def _join(self, machines: list[Machine]) -> None:
         stored = await self._api.request("GET", RECORD)
