@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..._base.controller import Controller
 from ..._base.errors import Problem, Refusal, collecting, did_you_mean, name_some, nearest, refuse_if_any
+from ..._base.text import paths_below
 from ..._base.versions import Minor
 from ..._clients.files import ignored_files
 from ..._inventory.cluster import Cluster, Node
@@ -157,7 +158,7 @@ class PatchFiles:
 
     def _files_in(self, folder: Path) -> list[Path]:
         if folder not in self._listings:
-            found = [path for path in folder.rglob("*") if _is_patch(path)] if self._exists(folder) else []
+            found = [path for path in paths_below(folder) if _is_patch(path)] if self._exists(folder) else []
             found += (path for path in self._drafts if path.is_relative_to(folder))
             shown = (path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
             self._listings[folder] = variants.in_force(shown, self._settings.config_contract)

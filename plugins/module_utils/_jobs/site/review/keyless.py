@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from ...._base.errors import Problem, Refusal, collecting, name_some, refuse_if_any
-from ...._base.text import as_text, read_file
+from ...._base.text import text_if_readable
 from ...._base.versions import Version
 from ...._clients import sops
 from ...._cluster.context import Context
@@ -40,7 +40,7 @@ class _PlainFiles(UserFiles):
     sealed: dict[str, str]
 
     def read(self, path: Path, source: str = "") -> UserFile:
-        text = as_text(read_file(path))
+        text = text_if_readable(path)
         if not text.startswith(VAULT) and not sops.is_encrypted(text):
             return super().read(path, source)
         self.sealed[source] = text
