@@ -1,11 +1,12 @@
 """Where each control plane's own API server listens, which a patch may have changed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from .._base.errors import TalosError
 from .._base.parallel import in_parallel
 from .._base.yaml_text import dig
+from .._clients.handshake import read_listener
 from .._clients.talos_api import RpcError, TalosApi
 from .._inventory.cluster import Node, parse_ip, url_host
 from .._talos.machine_config import API_SERVER_PORT, MAIN, MachineConfig
@@ -20,6 +21,7 @@ class ApiServers:
         self._talos = talos
         self._ports: dict[Node, int] = {}
         self._has_asked_all = False
+        self._old_addresses: dict[Node, str | None] = {}
 
     def learn(self, node: Node, config: MachineConfig) -> None:
         if node.is_controlplane:
@@ -40,9 +42,26 @@ class ApiServers:
         if not self._has_asked_all:
             self._has_asked_all = True
             in_parallel(self.url, self._controlplanes)
-        # A control plane that is about to move to `ansible_host` still answers at its old address.
-        old = [(node, address) for node in self._controlplanes if (address := node.settings.maintenance_address)]
-        return [*(self._url(node, node.address) for node in self._controlplanes), *(self._url(*each) for each in old)]
+            self._old_addresses = in_parallel(self._old_address, self._controlplanes)
+        old = [self._url(node, address) for node, address in self._old_addresses.items() if address]
+        return [*(self._url(node, node.address) for node in self._controlplanes), *old]
+
+    def addresses(self, nodes: Sequence[Node]) -> Iterator[str]:
+        """Yield each node's `ansible_host`, and then the old address of any that has yet to move."""
+        yield from (node.address for node in nodes)
+        yield from filter(None, in_parallel(self._old_address, nodes).values())
+
+    def _old_address(self, node: Node) -> str | None:
+        """Return `talos_maintenance_address` if the node has yet to move from there. Often it is a long-gone lease."""
+        old = node.settings.maintenance_address
+        return old if old and not self._is_member_at(node.address) and self._is_member_at(old) else None
+
+    def _is_member_at(self, address: str) -> bool:
+        try:
+            talos = self._talos()
+            return read_listener(talos.transport, address).is_signed_by(talos.ca)
+        except TalosError:
+            return False
 
     def _read_port(self, node: Node) -> None:
         talos = self._talos()

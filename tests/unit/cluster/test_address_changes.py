@@ -3,7 +3,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Unreachable
+from ansible_collections.bronze.talos.plugins.module_utils._base.proxy import ProxyFailure
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import Resource
+from ansible_collections.bronze.talos.plugins.module_utils._cluster import api_servers
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.address_changes import (
     address_change_problems,
 )
@@ -19,6 +22,7 @@ class Host:
     name: str
     address: str
     is_controlplane: bool = True
+    settings = SimpleNamespace(maintenance_address=OLD)
 
 
 def config(*addresses, endpoint=VIP, etcd=""):
@@ -42,7 +46,8 @@ def causes(*, keeps=(), endpoint=VIP, etcd="", peer_goes_to=PEER, peer_listens_o
         for host, address in present.items()
     }
     wanted = {host: config(host.address, *keeps, endpoint=endpoint, etcd=etcd) for host in present}
-    return [problem.cause for problem in address_change_problems(SimpleNamespace(talos=talos), machines, wanted)]
+    problems = address_change_problems(SimpleNamespace(talos=talos), machines, wanted)
+    return [f"{problem.cause}. {problem.remedy}" for problem in problems]
 
 
 @pytest.mark.parametrize(
@@ -65,8 +70,10 @@ def test_a_move_that_breaks_nothing_passes(case):
     ("case", "words"),
     [
         ({"endpoint": OLD}, f"it leads only to {OLD}"),
+        ({"endpoint": OLD}, "until you have moved the endpoint to a VIP"),
         ({"etcd": "listenSubnets: [192.0.2.0/26]"}, f"{NEW} is outside its subnets"),
         ({"etcd": f"listenSubnets: [192.0.2.0/24, '!{NEW}']"}, f"{NEW} is outside its subnets"),
+        ({"etcd": "listenSubnets: [0.0.0.0/0], advertisedSubnets: [192.0.2.0/26]"}, f"{NEW} is outside its subnets"),
         ({"etcd": SUBNETS, "peer_goes_to": "192.0.2.72"}, "until that node reboots"),
         ({"etcd": SUBNETS, "peer_listens_on": "192.0.2.99"}, "on cp2 it still listens on 192.0.2.99"),
     ],
@@ -74,6 +81,20 @@ def test_a_move_that_breaks_nothing_passes(case):
 def test_a_move_that_would_break_the_endpoint_or_etcd_is_refused(case, words):
     (cause,) = causes(**case)
     assert words in cause
+
+
+@pytest.mark.parametrize(("members", "expected"), [([], [NEW]), ([NEW, OLD], [NEW]), ([OLD], [NEW, OLD])])
+def test_a_maintenance_address_is_used_only_while_the_control_plane_is_still_there(monkeypatch, members, expected):
+    def read_listener(_, address):
+        if address not in members:
+            raise Unreachable("nothing answers") if address == NEW else ProxyFailure("a proxy", "refuses", "")
+        return SimpleNamespace(is_signed_by=lambda _: True)
+
+    monkeypatch.setattr(api_servers, "read_listener", read_listener)
+    node = Host("cp1", NEW)
+    servers = api_servers.ApiServers([node], lambda: SimpleNamespace(transport=None, ca=None, get=lambda *_, **__: []))
+    assert list(servers.addresses([node])) == expected
+    assert servers.urls() == [f"https://{each}:6443" for each in expected]
 
 
 def test_only_an_address_that_the_node_gives_up_calls_for_a_reboot():

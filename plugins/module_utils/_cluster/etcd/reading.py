@@ -25,10 +25,8 @@ def read_etcd(session: Session, through: Sequence[Node] | None = None) -> Etcd:
 
 def list_members(session: Session, through: Sequence[Node] | None = None) -> tuple[str, list[EtcdMember]]:
     """Return the address of the first control plane that lists the members, and its list."""
-    nodes, causes = through or session.cluster.controlplanes, []
-    # A control plane that is about to move to `ansible_host` still answers at its old address.
-    old_addresses = filter(None, (node.settings.maintenance_address for node in nodes))
-    for address in dict.fromkeys([*(node.address for node in nodes), *old_addresses]):
+    causes = []
+    for address in session.api_servers.addresses(through or session.cluster.controlplanes):
         try:
             members = session.talos.etcd_members(address)
         except (Unreachable, RpcError) as error:

@@ -15,6 +15,7 @@ from ..._talos.machine import Machine
 from ..._talos.machine_config import MachineConfig
 from ..endpoint.vip import leads_only_to
 from ..session import Session
+from ..state import controlplane_configs
 from .hardware import global_addresses
 
 PEER_LISTENERS = re.compile(r"--listen-peer-urls=(\S+)")
@@ -42,8 +43,15 @@ def address_change_problems(
         old = machines[node].address
         if leads_only_to(wanted[node].endpoint, [old]):
             cause = f"it leads only to {old}, which this control plane gives up"
-            remedy = f"Point it at {node.address} in the same run, or first move it to a VIP or another control plane."
+            remedy = "Keep the old address until you have moved the endpoint to a VIP or another control plane."
+            if len(controlplane_configs(machines)) == 1:
+                remedy = f"Point it at {node.address} in the same run, or first move it to a VIP."
             yield Problem("talos_endpoint", cause, remedy, (node.name,))
+        subnets = _listen_subnets(machines[node]), _etcd_subnets(machines[node], "advertisedSubnets")
+        if any(_leaves(node, old, each) for each in subnets):
+            cause = f"{node.address} is outside its subnets, so the other members could no longer reach this one"
+            remedy = f"Keep the old address for now. Add the new subnet, and run {command('upgrade')} first."
+            yield Problem("cluster.etcd", cause, remedy, (node.name,))
     bound = [node for node in moving if _is_in(machines[node].address, _listen_subnets(machines[node]))]
     if bound:
         yield from _etcd_problems(session, machines, bound)
@@ -54,11 +62,6 @@ def _etcd_problems(session: Session, machines: Mapping[Node, Machine], moving: S
 
     A member that has moved still reaches the others, and so looks healthy. Two such members cannot reach each other.
     """
-    for node in moving:
-        if parse_ip(node.address) and not _is_in(node.address, _listen_subnets(machines[node])):
-            cause = f"{node.address} is outside its subnets, so the other members could no longer reach this one"
-            remedy = f"Keep the old address for now. Add the new subnet, and run {command('upgrade')} first."
-            yield Problem("cluster.etcd", cause, remedy, (node.name,))
     if len(moving) > 1:
         cause = "it listens on a control plane's old address until that node reboots, so it could lose its quorum"
         remedy = "Move one control plane at a time, and reboot it before you move the next."
@@ -74,8 +77,15 @@ def _etcd_problems(session: Session, machines: Mapping[Node, Machine], moving: S
 
 def _listen_subnets(machine: Machine) -> list[str]:
     """Without any, etcd listens on every address."""
-    etcd = dig(certain(machine.config).main, "cluster", "etcd", default={})
-    return list(etcd.get("listenSubnets") or etcd.get("advertisedSubnets") or [])
+    return _etcd_subnets(machine, "listenSubnets") or _etcd_subnets(machine, "advertisedSubnets")
+
+
+def _etcd_subnets(machine: Machine, key: str) -> list[str]:
+    return list(dig(certain(machine.config).main, "cluster", "etcd", key) or [])
+
+
+def _leaves(node: Node, old: str, filters: Sequence[str]) -> bool:
+    return bool(parse_ip(node.address)) and _is_in(old, filters) and not _is_in(node.address, filters)
 
 
 def _is_in(address: str, filters: Sequence[str]) -> bool:
