@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import ipaddress
 from typing import Any
 
@@ -53,7 +54,10 @@ def platform_metadata(call: Call) -> Specs:
 
 @resource("SecurityStates.talos.dev", "runtime", "secureBoot")
 def security_state(call: Call) -> Specs:
-    return {"securitystate": {"secureBoot": bool(call.machine.trusted_signer), "bootedWithUKI": True}}
+    state: dict[str, object] = {"secureBoot": bool(call.machine.trusted_signer), "bootedWithUKI": True}
+    if signer := call.machine.image.signer:
+        state["pcrSigningKeyFingerprint"] = hashlib.sha256(signer.encode()).digest().hex(":").upper()
+    return {"securitystate": state}
 
 
 @resource(

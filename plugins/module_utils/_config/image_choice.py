@@ -17,7 +17,7 @@ from .patches.patch import Patch
 
 # The patch in which adopt.yml keeps the installer image that a node's config named.
 ADOPTED_IMAGE = "installer-image.yaml"
-SCHEMATIC_IN_REFERENCE = re.compile(r"/([0-9a-f]{64})(?:[:@]|$)")
+UNSIGNED_INSTALLER = re.compile(r"[/-]installer/[0-9a-f]{64}(?:[:@]|$)")
 
 
 def _repository(node: ImageVariables, factory: str, booted: BootedImage) -> str:
@@ -69,7 +69,7 @@ def choose_image(node: ImageVariables, factory: str, booted: BootedImage, requir
 
 
 def _own_image(reference: str, version: Version, extensions: tuple[str, ...]) -> InstallerImage:
-    schematic_id = SCHEMATIC_IN_REFERENCE.search(reference)
+    schematic_id = re.search(r"/([0-9a-f]{64})(?:[:@]|$)", reference)
     if not re.search(r"[:@][^/]*$", reference):
         reference += f":{version}"
     return InstallerImage(reference, schematic_id[1] if schematic_id else None, unchecked=extensions)
@@ -122,14 +122,19 @@ def path_problems(machine: Machine, target: Target) -> Iterator[Problem]:
     if machine.config:
         for kubernetes in sorted(set(machine.config.kubernetes_versions.values())):
             yield from talos_pairing_problems(wanted, kubernetes)
-    yield from unsigned_image_problems(machine.booted, target.image.reference)
+    if machine.booted.secure_boot and target.image.schematic_id and "-secureboot/" not in target.image.reference:
+        yield _unsigned(target.image.reference)
 
 
 def unsigned_image_problems(booted: BootedImage, reference: str) -> Iterator[Problem]:
-    """Only the name of an Image Factory's installer tells whether it is signed."""
-    if booted.secure_boot and SCHEMATIC_IN_REFERENCE.search(reference) and "-secureboot/" not in reference:
-        cause = f"the node uses Secure Boot, and would not start from {reference}"
-        yield Problem("talos_secure_boot", cause, "Unset it, or name a Secure Boot installer.")
+    """An install that does not start loses nothing, so a copy that a mirror keeps under another name passes."""
+    if booted.secure_boot and UNSIGNED_INSTALLER.search(reference):
+        yield _unsigned(reference)
+
+
+def _unsigned(reference: str) -> Problem:
+    cause = f"the node uses Secure Boot, and would not start from {reference}"
+    return Problem("talos_secure_boot", cause, "Unset it, or name a Secure Boot installer.")
 
 
 def replacement_problems(

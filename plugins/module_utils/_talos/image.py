@@ -27,6 +27,8 @@ class BootedImage:
     factory: str | None = None
     # Those of its extensions that it has because the inventory once named them.
     added: tuple[str, ...] = ()
+    # A Secure Boot image has the key to which Talos seals TPM keys, also where the firmware checks no signature.
+    has_pcr_signing_key: bool = False
 
 
 @dataclass(frozen=True)

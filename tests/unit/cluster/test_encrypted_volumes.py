@@ -7,6 +7,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.enc
     tpm_problems,
 )
 from ansible_collections.bronze.talos.plugins.module_utils._config.compare import compare
+from ansible_collections.bronze.talos.plugins.module_utils._config.image_choice import unsigned_image_problems
 from ansible_collections.bronze.talos.plugins.module_utils._config.safety import changes_system_encryption
 from ansible_collections.bronze.talos.plugins.module_utils._talos.disks import Disk, Partition
 from ansible_collections.bronze.talos.plugins.module_utils._talos.image import BootedImage
@@ -39,6 +40,23 @@ def test_a_volume_with_only_tpm_keys_needs_a_secure_boot_image(keys, installer, 
     for text in (main + volume("VolumeConfig", "STATE", *keys), main + section):
         subjects = [problem.subject for problem in tpm_problems(machine, MachineConfig(text))]
         assert subjects == (["the encryption of STATE"] if is_refused else [])
+
+
+@pytest.mark.parametrize(
+    ("key", "is_refused"), [(TPM, False), ("{slot: 0, tpm: {checkSecurebootStatusOnEnroll: true}}", True)]
+)
+def test_a_secure_boot_image_makes_tpm_keys_although_the_firmware_checks_no_signature(key, is_refused):
+    machine = SimpleNamespace(booted=BootedImage(has_pcr_signing_key=True), is_new=False, kept_disk=None)
+    config = MachineConfig(f"machine: {{install: {{image: '{SIGNED}'}}}}\n{volume('VolumeConfig', 'STATE', key)}")
+    assert any(tpm_problems(machine, config)) is is_refused
+
+
+@pytest.mark.parametrize(
+    ("installer", "is_refused"),
+    [(PLAIN, True), (f"mirror.example/{PLAIN}", True), (SIGNED, False), (f"mirror.example/talos/{'a' * 64}", False)],
+)
+def test_only_an_installer_whose_name_shows_that_it_is_unsigned_is_refused(installer, is_refused):
+    assert any(unsigned_image_problems(BootedImage(secure_boot=True), installer)) is is_refused
 
 
 @pytest.mark.parametrize(

@@ -19,19 +19,15 @@ def tpm_problems(machine: Machine, config: MachineConfig) -> Iterator[Problem]:
         return
     installer = factory_image(config.installer)
     gets_new_image = machine.is_new and not machine.kept_disk
-    if gets_new_image and (installer is None or installer.secure_boot):
-        return
-    names = [
-        name
-        for name, encryption in _encryption_sections(config).items()
-        if (keys := encryption.get("keys")) and all("tpm" in key for key in keys)
-    ]
-    if names:
-        cause = "Talos can make a tpm key only on a Secure Boot image, and the machine did not boot with Secure Boot"
-        remedy = (
-            "Set up Secure Boot first, or use another kind of key. "
-            "If the machine has such an image all the same, add -e talos_allow=untested."
-        )
+    can_seal = (installer is None or installer.secure_boot) if gets_new_image else machine.booted.has_pcr_signing_key
+
+    def fails(key: Document) -> bool:
+        return "tpm" in key and (not can_seal or bool(dig(key, "tpm", "checkSecurebootStatusOnEnroll")))
+
+    sections = _encryption_sections(config)
+    if names := [name for name, each in sections.items() if each.get("keys") and all(map(fails, each["keys"]))]:
+        cause = "Talos could not make its tpm key, since the machine did not boot with Secure Boot"
+        remedy = "Set up Secure Boot first, or use another kind of key. To try anyway, add -e talos_allow=untested."
         yield Problem(f"the encryption of {name_some(names)}", cause, remedy)
 
 
