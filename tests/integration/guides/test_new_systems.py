@@ -90,6 +90,16 @@ def test_new_and_running_nodes_get_secure_boot(tmp_path, talos):
         assert cluster.lab.audit() == []
 
 
+def test_a_node_with_tpm_keys_and_a_signed_image_is_reinstalled_with_secure_boot_off(tmp_path, talos):
+    with blank_machines(tmp_path, controlplanes=1, workers=1, no_storage=True, talos_version=talos) as cluster:
+        patch = cluster.block("encrypt-disks", "group_patches/all/encryption.yaml").replace("nodeID", "tpm")
+        cluster.project.write("host_patches/w1/encryption.yaml", patch)
+        cluster.project.set("w1", talos_secure_boot=True)
+        cluster.project.run("site")
+        cluster.project.run("reinstall", talos_nodes="w1", talos_confirm="w1")
+        assert cluster.lab.audit() == []
+
+
 def test_a_cluster_is_built_and_upgraded_without_a_factory(tmp_path, talos):
     with blank_machines(tmp_path, controlplanes=1, workers=1, no_storage=True, talos_version=talos) as cluster:
         cluster.project.run("artifacts", talos_architecture="amd64")

@@ -163,6 +163,7 @@ def machine_from(found: Probe, answers: Mapping[Query, list[Resource]]) -> Machi
         booted=replace(
             _booted_image(answers[EXTENSIONS]),
             secure_boot=bool(specs.get(SECURITY, {}).get("secureBoot")),
+            has_pcr_signing_key=bool(specs.get(SECURITY, {}).get("pcrSigningKeyFingerprint")),
             platform=specs.get(PLATFORM, {}).get("platform") or METAL,
         ),
         node_name=(active and active.node_name_override) or specs.get(NODE_NAME, {}).get("nodename"),
