@@ -195,6 +195,8 @@ class Redactor:
     def __init__(self) -> None:
         # In each form in which they are searched for.
         self._secrets = SecretIndex()
+        # The values whose forms are all in the index. Every node's config brings the same ones again.
+        self._indexed: set[str] = set()
         # The variables and files from Vault or SOPS that hold a value: under any key, and under one key.
         self._sources: dict[str, set[str]] = {}
         self._sources_by_key: dict[tuple[str, str], set[str]] = {}
@@ -215,11 +217,10 @@ class Redactor:
 
     def learn_values(self, values: Iterable[str]) -> None:
         for value in map(str.strip, values):
-            if value in self.known and value in self._secrets:
-                continue
-            if len(value) >= SHORTEST_SEARCHED and value not in self._public:
+            if value not in self._indexed and len(value) >= SHORTEST_SEARCHED and value not in self._public:
                 self._secrets.add([*quoted_forms(value), b64encode(value.encode(errors="replace")).decode()])
                 self.known.add(value)
+                self._indexed.add(value)
 
     def learn_encrypted(self, source: str, values: Iterable[tuple[str, str]]) -> None:
         """Learn values from Vault or SOPS, each with its key. A common word is masked only in quotes."""

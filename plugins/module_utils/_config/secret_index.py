@@ -11,9 +11,6 @@ class SecretIndex:
     def __init__(self) -> None:
         self._by_beginning: dict[str, set[str]] = {}
 
-    def __contains__(self, secret: str) -> bool:
-        return secret in self._by_beginning.get(secret[:SHORTEST_SEARCHED], ())
-
     def add(self, secrets: Iterable[str]) -> None:
         for secret in secrets:
             self._by_beginning.setdefault(secret[:SHORTEST_SEARCHED], set()).add(secret)
