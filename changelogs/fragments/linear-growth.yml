@@ -6,4 +6,4 @@ minor_changes:
     with a common template did already.
   - Of the patch folders that match no host or group, only the first ten get a suggestion of a similar name.
 bugfixes:
-  - Reading more than about 3,000 nodes with IPv6 addresses for a plan no longer passes Linux's limit on the length of an argument.
+  - Reading more than about 3,000 nodes with IPv6 addresses no longer passes Linux's limit on the length of an argument.

@@ -3,6 +3,7 @@
 import gc
 import json
 import sys
+from base64 import b64encode
 from ipaddress import ip_address
 from itertools import count
 from types import SimpleNamespace
@@ -154,13 +155,26 @@ def test_secrets_of_each_host_are_found_without_trying_all_others():
     assert_linear(prepare)
 
 
+def test_a_secret_that_is_another_ones_base64_is_masked_in_its_own_base64_too():
+    encoded = b64encode(b"Tr0ub4dor").decode()
+    redactor = Redactor()
+    redactor.learn_values(["Tr0ub4dor"])
+    redactor.learn_inline([encoded])
+    redactor.learn_encrypted("vault_password", [("", encoded)])
+    assert redactor.mask(b64encode(encoded.encode()).decode()) == HIDDEN
+
+
 def test_5000_ipv6_addresses_fit_into_the_arguments_of_talosctl():
     addresses = [str(ip_address("2001:db8:1111:2222:3333:4444:5555:6666") + number) for number in range(5000)]
 
     def call_talos(_program, arguments, _timeout):
-        assert len(arguments[arguments.index("--nodes") + 1]) < LINUX_ARGUMENT_BYTES
-        return Output(0, "", "", b"")
+        nodes = arguments[arguments.index("--nodes") + 1]
+        assert len(nodes) < LINUX_ARGUMENT_BYTES
+        table = "".join(f"{node:42}x\n" for node in ["NODE", *nodes.split(",")])
+        return Output(0, table, "", b"")
 
     transport = SimpleNamespace(locate=str, call_talos=call_talos)
     talos = TalosApi(transport, None, SimpleNamespace(ca=b"", certificate=b"", key=b""), None)
     assert list(talos.get_from_many(addresses[0], addresses, "version")) == addresses
+    assert talos.lines_from_many(addresses[0], addresses, "service") == {address: ["x"] for address in addresses}
+    assert [row["NODE"] for row in talos.list_on_many(addresses[0], addresses, "/")] == addresses

@@ -158,8 +158,8 @@ class TalosApi:
     ) -> dict[str, list[Resource]]:
         """Read many nodes in few processes, through a control plane. Nodes that did not answer are left out."""
         found: dict[str, list[Resource]] = {}
-        for start in range(0, len(addresses) or 1, MOST_NODES_IN_A_CALL):
-            found |= self._get_through(via, addresses[start : start + MOST_NODES_IN_A_CALL], (kind, resource_id))
+        for batch in _batches(addresses):
+            found |= self._get_through(via, batch, (kind, resource_id))
         return found
 
     def _get_through(self, via: str, addresses: Sequence[str], query: Query) -> dict[str, list[Resource]]:
@@ -172,15 +172,19 @@ class TalosApi:
         return found
 
     def lines_from_many(self, via: str, addresses: Sequence[str], command: str) -> dict[str, list[str]]:
-        """Run a command that prints a table in one process. Return each node's rows, without the column NODE."""
+        """Run a command that prints a table in few processes. Return each node's rows, without the column NODE."""
         nodes = {self.transport.locate(address): address for address in addresses}
-        output = self._run(self.program_for(via), [command], via, list(nodes), timeout=20 + len(nodes))
         found: dict[str, list[str]] = {}
-        for line in output.stdout.splitlines():
-            node, _, row = line.partition(" ")
-            if node in nodes:
-                found.setdefault(nodes[node], []).append(row.strip())
+        for table in self._tables_through(via, list(nodes), [command]):
+            for line in table.splitlines():
+                node, _, row = line.partition(" ")
+                if node in nodes:
+                    found.setdefault(nodes[node], []).append(row.strip())
         return found
+
+    def _tables_through(self, via: str, nodes: Sequence[str], arguments: Sequence[str]) -> Iterator[str]:
+        for batch in _batches(nodes):
+            yield self._run(self.program_for(via), arguments, via, batch, timeout=20 + len(batch)).stdout
 
     def get_each(
         self, via: str | None, requests: Collection[tuple[str | Probe, Query]]
@@ -222,9 +226,10 @@ class TalosApi:
         return [name for name in lines if name not in ("", ".") and not LIST_HEADER.fullmatch(name)]
 
     def list_on_many(self, via: str, addresses: Sequence[str], path: str) -> list[dict[str, str]]:
-        """Return the rows of `list --long` for many nodes, from one process. Nodes that did not answer have none."""
+        """Return the rows of `list --long` for many nodes, from few processes. Nodes that did not answer have none."""
         nodes = [self.transport.locate(address) for address in addresses]
-        return parse_table(self._run(self.program_for(via), ["list", path, "--long"], via, nodes, timeout=20).stdout)
+        tables = self._tables_through(via, nodes, ["list", path, "--long"])
+        return [row for table in tables for row in parse_table(table)]
 
     def running_containers(self, address: str) -> set[str]:
         """Return the IDs of the pods' running containers, which Talos cuts to SHORT_CONTAINER_ID characters."""
@@ -269,6 +274,11 @@ def parse_table(text: str) -> list[dict[str, str]]:
         for row in rows
         if row.strip()
     ]
+
+
+def _batches(addresses: Sequence[str]) -> Iterator[Sequence[str]]:
+    for start in range(0, len(addresses), MOST_NODES_IN_A_CALL):
+        yield addresses[start : start + MOST_NODES_IN_A_CALL]
 
 
 def _address(target: str | Probe) -> str:
