@@ -186,11 +186,16 @@ class Inventory:
         """`hostvars` lacks the variables of the play, its roles and the task, and only Ansible knows their rank."""
         if (host := self._manager.get_host(name)) is None:
             return {}
-        # Ansible would copy the lists of the play's hosts for each host, so all hosts get the task's own lists.
-        variables: dict[str, Any] = self._variable_manager.get_vars(
-            play=self.task.get_play(), host=host, task=self.task, _hosts=[name], _hosts_all=[name]
-        )
+        play = self.task.get_play()
         lists = {key: self.task_vars[key] for key in PLAY_HOST_LISTS if key in self.task_vars}
+        # Ansible would copy the lists of the play's hosts for each host, so they are put in afterwards.
+        batch = whole_play = [name]
+        if play.vars_files:
+            # Ansible evaluates these files' names at once, and a name may depend on the lists.
+            batch, whole_play = lists["ansible_play_batch"], lists["ansible_play_hosts_all"]
+        variables: dict[str, Any] = self._variable_manager.get_vars(
+            play=play, host=host, task=self.task, _hosts=batch, _hosts_all=whole_play
+        )
         variables.get("vars", {}).update(lists)
         return variables | lists
 

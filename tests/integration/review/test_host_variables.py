@@ -37,3 +37,13 @@ def test_hosts_share_the_plays_lists_and_literal_values_but_not_templates(tmp_pa
         assert paper.config(host).node_labels == {**dict.fromkeys(labels, "cp1-w1-w2"), "own": host}
         assert copied[host] == 1
     assert (evaluated["talos_endpoint"], evaluated["talos_node_labels"]) == (1, 3)
+
+
+@pytest.mark.extended
+def test_a_name_in_vars_files_may_depend_on_the_plays_hosts(tmp_path):
+    paper = PaperCluster(tmp_path)
+    for host in ("cp1", "w1", "w2"):
+        (tmp_path / f"{host}.yml").write_text(f"talos_node_labels: {{file: {host}}}")
+    task = {"bronze.talos.talos_render": None, "run_once": True}
+    paper.run(paper.play([task], vars_files=["{{ ansible_play_hosts | first }}.yml"]))
+    assert [paper.config(host).node_labels for host in ("w1", "w2")] == [{"file": "cp1"}] * 2
