@@ -8,8 +8,7 @@ shift
 for node in "$@"; do
   name=${node%=*} address=${node#*=}
   kubectl drain "$name" --ignore-daemonsets --delete-emptydir-data
-  # It returns once the machine has a new boot ID and calls itself ready.
+  # It returns once the machine has a new boot ID and is ready, which includes its Node.
   talosctl upgrade --nodes "$address" --image "$image"
-  kubectl wait --for=condition=Ready --timeout=10m "node/$name"
   kubectl uncordon "$name"
 done
