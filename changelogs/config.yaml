@@ -4,6 +4,7 @@ changes_file: changelog.yaml
 changes_format: combined
 notesdir: fragments
 keep_fragments: false
+changelog_nice_yaml: true
 output_formats: [md]
 sections:
   - [major_changes, Major Changes]
