@@ -5,7 +5,9 @@ changes_format: combined
 notesdir: fragments
 keep_fragments: false
 changelog_nice_yaml: true
-output_formats: [md]
+output:
+  - file: CHANGELOG.md
+    format: md
 sections:
   - [major_changes, Major Changes]
   - [minor_changes, Minor Changes]
