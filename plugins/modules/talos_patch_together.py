@@ -28,6 +28,10 @@ failures:
   description: The cause for each host whose change failed. No other change begins after one has.
   type: dict
   returned: once the nodes are planned
+changed_by_host:
+  description: For each of the task's nodes, whether it was changed.
+  type: dict
+  returned: once the nodes are planned
 """
 
 from ..module_utils._cluster.configure.converge import warn_if_deferred
@@ -48,6 +52,7 @@ def run(params: Params, context: Context) -> Result:
             warn_if_deferred(session, each)
     failures: dict[str, str] = {}
     hosts = [node.name for session, plan in plans.items() for node in converge_all(session, plan, failures)]
-    result = {"changed": bool(hosts), "hosts": hosts, "failures": failures}
+    changed_by_host = {node.name: False for nodes in targets.values() for node in nodes} | dict.fromkeys(hosts, True)
+    result = {"changed": bool(hosts), "hosts": hosts, "failures": failures, "changed_by_host": changed_by_host}
     message = "\n".join(f"{host}: {cause}" for host, cause in failures.items())
     return {**result, "failed": True, "msg": message} if failures else result

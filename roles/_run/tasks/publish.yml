@@ -10,7 +10,8 @@
       waves: "{{ _run_found.waves | default([]) | map('reject', 'in', _together) | map('list') | select | list }}"
       together: "{{ _together }}"
   vars:
-    _together: "{{ _run_found.together | default([]) }}"
+    # A mapping, since each host looks itself up, and `in` would evaluate every item of a list as a template.
+    _together: "{{ dict.fromkeys(_run_found.together | default([]), true) }}"
   delegate_to: localhost
   delegate_facts: true
   run_once: true

@@ -3,7 +3,7 @@
   bronze.talos.talos_patch_together:
     nodes: "{{ _workers }}"
   vars:
-    _workers: "{{ hostvars.localhost._talos_run.together | intersect(_run_nodes) }}"
+    _workers: "{{ _run_nodes | select('in', hostvars.localhost._talos_run.together) | list }}"
   when: _workers | length > 0
   run_once: true
   # The next task gives each host its own result.
@@ -16,5 +16,5 @@
     that: inventory_hostname not in _run_together.failures
     fail_msg: "{{ _run_together.failures[inventory_hostname] | default('It failed.') }}"
     quiet: true
-  when: inventory_hostname in hostvars.localhost._talos_run.together
-  changed_when: inventory_hostname in _run_together.hosts
+  when: inventory_hostname in _run_together.get('changed_by_host', {})
+  changed_when: _run_together.changed_by_host[inventory_hostname]

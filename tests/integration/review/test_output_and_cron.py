@@ -8,6 +8,7 @@ import pytest
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import TalosApi
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.configure import together
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.store import Records
 from support.lab import wait_until
 from support.rolling import BARE, running_cluster
 
@@ -111,6 +112,7 @@ def test_a_failure_among_workers_that_change_together_is_named_and_stops_the_res
     monkeypatch.setattr(together, "PROCESS_WORKERS", 1)
     result = label_together(cluster, "b")
     assert (result["failed"], result["hosts"], result["msg"]) == (True, ["w1"], "w2: its disk is full")
+    assert result["changed_by_host"] == {"w1": True, "w2": False, "w3": False}
 
 
 def test_a_worker_that_keeps_its_old_config_stops_the_next_batch(cluster, monkeypatch):
@@ -133,3 +135,16 @@ def test_a_worker_with_the_recorded_uuid_and_other_network_cards_is_not_written_
     assert list(failures) == ["w2"]
     assert "is not the one recorded" in failures["w2"]
     assert "w2" in label_together(cluster, "d")["hosts"]
+
+
+def test_a_check_reads_the_record_no_more_often_for_more_workers(cluster, monkeypatch):
+    readings, as_stored = [], Records.as_stored
+    monkeypatch.setattr(Records, "as_stored", lambda records: readings.append(records) or as_stored(records))
+
+    def count_for(workers):
+        readings.clear()
+        result = cluster.module("talos_patch_together", limit=workers, check_mode=True, talos_node_labels={"rack": "e"})
+        assert result["hosts"] == workers
+        return len(readings)
+
+    assert count_for(["w1"]) == count_for(["w1", "w2", "w3"])

@@ -59,7 +59,9 @@ class _Work:
 
     def is_paused_before(self, plans: Sequence[NodePlan]) -> bool:
         hosts = [plan.node.name for plan in plans]
-        return self.state.phase is Phase.RUNNING and is_stopped_by_pause(self.session, hosts)
+        # Check mode takes each node alone and writes to none, so it need not read the record again for each.
+        record = self.state.record if self.session.check_mode else None
+        return self.state.phase is Phase.RUNNING and is_stopped_by_pause(self.session, hosts, record)
 
     def batch(self, plans: Sequence[NodePlan]) -> list[Node]:
         """Change the nodes side by side. A node that the shared read does not confirm is read by itself."""
