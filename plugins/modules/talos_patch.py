@@ -178,7 +178,7 @@ OPTION_VARIABLES = {"patches": "talos_patches"}
 
 def run(params: Params, context: Context) -> Result:
     session, node = context.session, context.node
-    state = observe_cluster(session, [node])
+    state = observe_cluster(session, [node], with_stage=False)
     plan = plan_nodes(session, state, [node])
     if node in plan.skipped:
         return _skipped(plan.skipped[node])

@@ -46,7 +46,10 @@ SCOPE: Scope = "play"
 def run(params: Params, context: Context) -> Result:
     among = params["nodes"]
     targets = {session: nodes for session in context.sessions if (nodes := context.targets(session, among))}
-    plans = {session: plan_nodes(session, observe_cluster(session, nodes), nodes) for session, nodes in targets.items()}
+    plans = {
+        session: plan_nodes(session, observe_cluster(session, nodes, with_stage=False), nodes)
+        for session, nodes in targets.items()
+    }
     for session, plan in plans.items():
         for each in plan.nodes.values():
             warn_if_deferred(session, each)

@@ -64,11 +64,11 @@ class ClusterState:
 
 
 def observe_cluster(
-    session: Session, nodes: Sequence[Node], given_up: Mapping[Node, Probe] | None = None
+    session: Session, nodes: Sequence[Node], given_up: Mapping[Node, Probe] | None = None, *, with_stage: bool = True
 ) -> ClusterState:
     """Refuse if the phase cannot be known. Judging the inventory is left to `disagreements`.
 
-    The nodes in `given_up` have failed a read, and are not asked again.
+    The nodes in `given_up` have failed a read, and are not asked again. A plan of configs needs no `Machine.stage`.
     """
     seen_new = session.run_file(SEEN_NEW)
     known_to_be_new = seen_new.exists()
@@ -80,13 +80,13 @@ def observe_cluster(
     settings = session.settings
     if phase is Phase.NEW:
         seen_new.touch()
-        machines = observe_all(session, {node: probes[node] for node in nodes})
+        machines = observe_all(session, {node: probes[node] for node in nodes}, with_stage=with_stage)
         inputs = ClusterInputs(settings.kube_proxy_mode, settings.kubernetes_version)
         return ClusterState(phase, probes, machines, record_from_inventory(settings), False, inputs)
 
     targets = set(nodes)
     wanted = {node: found for node, found in probes.items() if node in targets or found.access is Access.MEMBER}
-    machines = observe_all(session, wanted)
+    machines = observe_all(session, wanted, with_stage=with_stage)
     configs = controlplane_configs(machines)
     api_is_up = phase is Phase.RUNNING
     # This comes before any comparison with a render, whose differences would bury the cause.

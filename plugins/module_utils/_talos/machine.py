@@ -40,6 +40,7 @@ class Machine:
     """What a reachable machine reports about itself."""
 
     probe: Probe
+    # Empty when it was not asked for.
     stage: str
     version: Version
     uuid: str

@@ -133,12 +133,12 @@ class MachineConfig:
     def endpoint(self) -> str:
         return str(self.section(("cluster", "controlPlane"), "KubeClusterConfig").get("endpoint"))
 
-    @property
+    @cached_property
     def images(self) -> dict[Component, str]:
         found = {name: self.section(*place).get("image") for name, place in COMPONENTS.items()}
         return {name: image for name, image in found.items() if image}
 
-    @property
+    @cached_property
     def kubernetes_versions(self) -> dict[Component, Version]:
         return {name: version for name, image in self.images.items() if (version := image_version(image))}
 

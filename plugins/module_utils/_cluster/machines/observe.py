@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
+from functools import lru_cache
 
 import yaml
 from pydantic import ValidationError
@@ -35,7 +36,8 @@ CONFIGS: Query = ("machineconfig", None)
 SYSTEM_DISK: Query = ("systemdisk", None)
 # Beside the active config: the one for the next boot. It exists once any config was applied in this boot.
 STORED = "persistent"
-OPEN_IN_MAINTENANCE = (STATUS, VERSION, SYSTEM, EXTENSIONS, SECURITY, PLATFORM)
+FACTS = (VERSION, SYSTEM, EXTENSIONS, SECURITY, PLATFORM)
+OPEN_IN_MAINTENANCE = (STATUS, *FACTS)
 HALTING_ISO = "A Talos ISO halts, and never answers, on a machine that has Talos on a disk."
 
 
@@ -120,10 +122,12 @@ def observe(session: Session, node: Node, *, with_config: bool = True) -> Machin
     return observe_all(session, {node: found}, with_config=with_config)[node]
 
 
-def observe_all(session: Session, probes: Mapping[Node, Probe], *, with_config: bool = True) -> dict[Node, Machine]:
+def observe_all(
+    session: Session, probes: Mapping[Node, Probe], *, with_config: bool = True, with_stage: bool = True
+) -> dict[Node, Machine]:
     """Read the machines that answered. Members are read through a control plane, one process for each resource."""
     members = [node for node, found in probes.items() if found.access is Access.MEMBER]
-    member_queries = (*OPEN_IN_MAINTENANCE, NODE_NAME, *([CONFIGS] if with_config else []))
+    member_queries = (*([STATUS] if with_stage else []), *FACTS, NODE_NAME, *([CONFIGS] if with_config else []))
     queries = dict.fromkeys(members, member_queries)
     blank = [node for node, found in probes.items() if found.access is Access.MAINTENANCE and found.is_readable]
     queries |= dict.fromkeys(blank, (*OPEN_IN_MAINTENANCE, SYSTEM_DISK))
@@ -135,8 +139,10 @@ def observe_all(session: Session, probes: Mapping[Node, Probe], *, with_config: 
         for node, asked in queries.items()
     }
     configs = (config for each in machines.values() for config in (each.config, each.staged) if config)
-    for text in {part for config in configs for part in yaml_text.split_documents(config.text)}:
-        session.redactor.learn(list(MachineConfig(text).documents.values()))
+    # Most nodes share the one parsed object of their main document.
+    documents = {id(document): document for config in configs for document in config.documents.values()}
+    for document in documents.values():
+        session.redactor.learn([document])
     for node, machine in machines.items():
         if machine.config:
             session.api_servers.learn(node, machine.config)
@@ -157,7 +163,7 @@ def machine_from(found: Probe, answers: Mapping[Query, list[Resource]]) -> Machi
     stored = configs.get(STORED)
     return Machine(
         probe=found,
-        stage=specs[STATUS]["stage"],
+        stage=specs[STATUS]["stage"] if STATUS in answers else "",
         version=Version.parse(specs[VERSION]["version"]),
         uuid=specs.get(SYSTEM, {}).get("uuid", ""),
         booted=replace(
@@ -180,13 +186,19 @@ def _booted_image(extensions: Sequence[Resource]) -> BootedImage:
     names = tuple(name for name in by_name if name != "modules.dep")
     if stamp is None:
         return BootedImage(extensions=names)
-    try:
-        schematic = Schematic.model_validate(yaml_text.load(stamp.get("extraInfo", "")))
-    except (ValidationError, yaml.YAMLError):
-        schematic = None
+    schematic = _parse_schematic(stamp.get("extraInfo", ""))
     # As in "Image Factory (https://factory.talos.dev/)".
     factory = re.search(r"\(https?://([^/)]+)", stamp.get("author", ""))
     return BootedImage(stamp["version"], schematic, names, factory=factory[1] if factory else "")
+
+
+# Most nodes of a cluster have booted the same image.
+@lru_cache(maxsize=16)
+def _parse_schematic(text: str) -> Schematic | None:
+    try:
+        return Schematic.model_validate(yaml_text.load(text))
+    except (ValidationError, yaml.YAMLError):
+        return None
 
 
 def read_config(talos: TalosApi, address: str) -> MachineConfig:

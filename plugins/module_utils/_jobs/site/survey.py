@@ -75,7 +75,7 @@ def _observe(
     for node in nodes:
         with collecting(problems, node.name):
             load_template(node.settings, session.controller)
-    state = observe_cluster(session, nodes, given_up)
+    state = observe_cluster(session, nodes, given_up, with_stage=False)
     if state.phase is Phase.NEW:
         problems += first_build_problems(session, state)
     return state
