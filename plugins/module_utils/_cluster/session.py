@@ -250,9 +250,9 @@ class Session:
 
     def renderer_for(self, bundle: Bundle) -> Renderer:
         tools = self.talosctls, self.manifests, self.patch_files, self.redactor, self.warn
-        may_write = self.has_bundle and not self.check_mode
         folder = cache_folder(self.controller.environment) / "verdicts"
-        verdicts = cache(lambda client: Verdicts(folder, bundle, client, may_write))
+        save_in = self.run_file("verdicts") if self.check_mode else folder
+        verdicts = cache(lambda client: Verdicts(folder, bundle, client, save_in if self.has_bundle else None))
         return Renderer(self.cluster, self.presets, bundle, *tools, verdicts)
 
     @cached_property

@@ -6,6 +6,7 @@ import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import TalosApi
+from ansible_collections.bronze.talos.plugins.module_utils._clients.talosctl import Talosctl
 from support.rolling import BARE, running_cluster
 
 pytestmark = pytest.mark.extended
@@ -66,3 +67,12 @@ def test_a_limit_and_a_skipped_tag_hold_for_these_workers_too(cluster, monkeypat
     assert applied == []
     run = cluster.project.run("site", "--forks=1", "--limit=w2,w3", talos_node_labels=labels)
     assert (applied, run.changed) == (["w2", "w3"], {"w2", "w3"})
+
+
+def test_a_check_validates_each_config_once_and_leaves_no_verdict_to_the_next_run(cluster, monkeypatch):
+    validated, validate = [], Talosctl.validation_errors
+    monkeypatch.setattr(Talosctl, "validation_errors", lambda *call: validated.append(call[1]) or validate(*call))
+    for _ in range(2):
+        validated.clear()
+        cluster.project.run("site", "--forks=2", "--check", talos_node_labels={"rack": "e"})
+        assert len(validated) == len(set(validated)) > 0

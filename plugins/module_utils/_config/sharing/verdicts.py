@@ -11,14 +11,17 @@ MOST_KEPT = 20_000
 
 
 class Verdicts:
-    def __init__(self, cache: Path, bundle: Bundle, client: Version, may_write: bool) -> None:
+    def __init__(self, cache: Path, bundle: Bundle, client: Version, save_in: Path | None) -> None:
+        """`save_in` is the cache, or a folder of the run if that may not write the cache."""
         self._key = f"{client} {bundle.data['certs']['os']['key']}".encode()
-        self._path, self._may_write = cache / self._digest("the file's name"), may_write
+        name = self._digest("the file's name")
+        self._path = save_in / name if save_in else None
         self._known: set[str] = set()
         self._news: list[str] = []
         # Without the file, talosctl is asked again.
-        with suppress(OSError, ValueError):
-            self._known = set(self._path.read_text().split())
+        for folder in {cache, save_in or cache}:
+            with suppress(OSError, ValueError):
+                self._known.update((folder / name).read_text().split())
 
     def __contains__(self, config: str) -> bool:
         return self._digest(config) in self._known
@@ -30,7 +33,7 @@ class Verdicts:
     def save(self) -> None:
         """Append to the file, since several forks may save at once."""
         news, self._news = self._news, []
-        if news and self._may_write:
+        if news and self._path:
             with suppress(OSError):
                 self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 with self._path.open("a" if len(self._known) < MOST_KEPT else "w") as stream:
