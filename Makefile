@@ -115,7 +115,7 @@ lint-dist: dist .venv/.publishing
 sanity: dist
 	tools/sanity.sh
 
-# Moves the fragments into changelogs/changelog.yaml, as the version in galaxy.yml, and writes CHANGELOG.md.
+# Moves the fragments into changelogs/changelog.yaml, as the version in galaxy.yml, and writes CHANGELOG.rst.
 release: .venv/.publishing
 	.venv/publishing/bin/antsibull-changelog lint
 	.venv/publishing/bin/antsibull-changelog release

@@ -6,8 +6,8 @@ notesdir: fragments
 keep_fragments: false
 changelog_nice_yaml: true
 output:
-  - file: CHANGELOG.md
-    format: md
+  - file: CHANGELOG.rst
+    format: rst
 sections:
   - [major_changes, Major Changes]
   - [minor_changes, Minor Changes]

@@ -9,7 +9,6 @@ import pytest
 import yaml
 from jsonschema import validate
 
-from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.run_hooks import GIVEN_TO_HOOKS
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from lab import programs
 from lab.kube.charts import build_repository
@@ -72,19 +71,6 @@ def test_renovate_finds_each_version_in_an_inventory():
         ("inventory.yml", "1.34.3"),
         *(("group_vars/all.yml", f"1.2.{number}") for number in range(len(charts))),
     }
-
-
-def test_links_and_variables_in_the_manual_exist():
-    known = set(json.loads((ROOT / "docs" / "inventory.schema.json").read_text())["properties"])
-    known |= {path.stem for path in (ROOT / "plugins" / "modules").iterdir()} | {"talos_controlplane", "talos_worker"}
-    # A value of talos_rotate.
-    known.add("talos_ca")
-    known |= GIVEN_TO_HOOKS
-    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]:
-        text = page.read_text()
-        assert set(re.findall(r"\btalos_[a-z0-9_]*[a-z0-9]\b", text)) <= known, page
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
-            assert (page.parent / target).exists(), f"{page}: {target}"
 
 
 def run(*command, **keywords):

@@ -1,9 +1,11 @@
 """The manual's links and names lead somewhere, and each page can be found."""
 
+import json
 import re
 
 import yaml
 
+from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.run_hooks import GIVEN_TO_HOOKS
 from support.manual import CODE_BLOCK, GUIDES, MANUAL, README
 from support.paths import ROOT
 
@@ -50,6 +52,15 @@ def test_every_page_that_a_message_or_a_comment_names_exists():
     named = {name for path in sources for name in re.findall(r"(?<![\w/])docs/[\w/-]+\.md", path.read_text())}
     assert named
     assert [name for name in named if not (ROOT / name).is_file()] == []
+
+
+def test_every_variable_and_module_in_the_manual_exists():
+    known = set(json.loads((ROOT / "docs" / "inventory.schema.json").read_text())["properties"]) | GIVEN_TO_HOOKS
+    known |= {path.stem for path in (ROOT / "plugins" / "modules").iterdir()}
+    # The two groups, and a value of talos_rotate.
+    known |= {"talos_controlplane", "talos_worker", "talos_ca"}
+    named = {name for page in PAGES for name in re.findall(r"\btalos_[a-z0-9_]*[a-z0-9]\b", page.read_text())}
+    assert named - known == set()
 
 
 def test_every_guide_shows_a_command_before_its_first_section():
