@@ -97,10 +97,11 @@ generate: setup
 	.venv/bin/python tools/generate.py
 	.venv/bin/python -m tools.doc_fragments
 
-charts: setup
+# These two need none of the lab's programs, which exist only for Linux.
+charts: .venv/.collections
 	.venv/bin/python tools/charts.py
 
-dist: setup
+dist: .venv/.collections
 	.venv/bin/python tools/dist.py dist
 
 # galaxy-importer needs an older ansible-lint, so the tools for publishing get an environment of their own.

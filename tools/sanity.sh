@@ -2,12 +2,13 @@
 # Run `ansible-test sanity` on what is shipped. Arguments are passed on, such as --test pylint.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
+tarball=$checkout/dist/bronze-talos-$(sed --quiet 's/^version: //p' "$checkout/galaxy.yml").tar.gz
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 collection=$scratch/ansible_collections/bronze/talos
 
 mkdir -p "$collection/tests/sanity"
-tar --extract --file "$checkout"/dist/bronze-talos-*.tar.gz --directory "$collection"
+tar --extract --file "$tarball" --directory "$collection"
 cp "$checkout/tests/config.yml" "$collection/tests"
 cd "$collection"
 
