@@ -8,7 +8,7 @@ description:
   - Waits for the machines, which may come on in any order, and undoes what M(bronze.talos.talos_shutdown) did.
   - Then, and after a power cut too, it waits for etcd, volumes, Ceph and databases. It fails with what has not
     recovered within C(talos_wait_timeout).
-  - It switches no machine on: only the playbook runs C(talos_power_on_tasks). Run it on one host of each cluster.
+  - It switches no machine on. Only the playbook runs C(talos_power_on_tasks). Run it on one host of each cluster.
 extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.nodes]
 """
 
