@@ -19,7 +19,7 @@ class Verdicts:
         self._known: set[str] = set()
         self._news: list[str] = []
         # Without the file, talosctl is asked again.
-        for folder in {cache, save_in or cache}:
+        for folder in dict.fromkeys([cache, save_in or cache]):
             with suppress(OSError, ValueError):
                 self._known.update((folder / name).read_text().split())
 

@@ -76,9 +76,9 @@ def gitops_findings(controller: Controller | None, readings: Readings) -> Iterat
             "gitops-release-failing",
             Layer.GITOPS,
             (),
-            f"{controller.name} fails to deliver {name_some(list(failing))}",
+            f"{controller.name} fails to deliver {name_some(titles)}",
             tuple(f"{title}: {'; '.join(reasons)}" for title, reasons in failing.items()),
-            f"Read {_describe_command(next(iter(failing)))}, and correct it where it is defined.",
+            f"Read {_describe_command(titles[0])}, and correct it where it is defined.",
             is_warning=True,
         )
 
