@@ -71,6 +71,7 @@ def gitops_findings(controller: Controller | None, readings: Readings) -> Iterat
     if controller.root and (not controller.blockers or controller.root.phase == "rejected"):
         yield from _root_findings(controller, controller.root)
     if failing := controller.failing:
+        titles = list(failing)
         # They may be anybody's applications. If the CNI or the storage suffers from it, that is a finding of its own.
         yield Finding(
             "gitops-release-failing",
