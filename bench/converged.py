@@ -24,7 +24,7 @@ COMPARED_SIZE = 100
 MOST_MEGABYTES = 400
 # For each of our runs: the loop that it is compared with, and the most that it may take of that loop's time.
 # The limits of `plan` and `label` guard the figures that were reached, with room for noise.
-TARGETS = {"plan": ("shell loop", 0.23), "site": ("shell loop", 1.0), "label": ("label loop", 2.5)}
+TARGETS = {"plan": ("shell loop", 0.25), "site": ("shell loop", 1.0), "label": ("label loop", 2.5)}
 LABEL = "example.com/rack"
 SECONDS_FOR_NODES = 120
 

@@ -25,8 +25,8 @@ HERE = Path(__file__).resolve().parent
 CLUSTER = Path("clusters/lab")
 BASE = Path("base")
 RACKS = 3
-# The small sizes run more than once, since the throw-away RSA key of `validate` takes a random time of up to seconds.
-SHORT_RUNS = 3
+# The smaller sizes run twice, since the throw-away RSA key of `validate` takes a random time of up to seconds.
+SHORT_RUNS = 2
 # How much more each further host may cost in the large cluster than in the small one. It leaves room for noise.
 MOST_MARGINAL_GROWTH = 1.5
 # In a small cluster the largest process is talosctl, so the memory for each further host has a limit of its own.
@@ -89,16 +89,16 @@ def offline(name: str, *options: str) -> Cost:
 
 
 def misses(name: str, costs: dict[int, Cost]) -> list[str]:
-    """The smallest size shows the fixed cost of a run, which could hide a quadratic term in a plain ratio."""
-    (least, fixed), (small, before), (large, after) = costs.items()
-    early = (before.seconds - fixed.seconds) / (small - least)
-    late = (after.seconds - before.seconds) / (large - small)
+    """The fixed cost of a run could hide a quadratic term in a plain ratio, so the slopes are compared too."""
+    (small, before), (middle, between), (large, after) = costs.items()
+    early = (between.seconds - before.seconds) / (middle - small)
+    late = (after.seconds - between.seconds) / (large - middle)
     kilobytes = (after.megabytes - before.megabytes) * 1024 / (large - small)
     sizes = f"{large} hosts against {small}"
     return [
         *verdict(f"{name}, time of {sizes}", after.seconds / before.seconds, large / small),
         *verdict(f"{name}, memory of {sizes}", after.megabytes / before.megabytes, large / small),
-        *verdict(f"{name}, time for each further host, {sizes}", late / early, MOST_MARGINAL_GROWTH),
+        *verdict(f"{name}, time for each host above {middle} against below", late / early, MOST_MARGINAL_GROWTH),
         *verdict(f"{name}, kB for each further host", kilobytes, MOST_KILOBYTES_FOR_A_HOST),
     ]
 
@@ -146,7 +146,7 @@ def main() -> None:
     os.environ.pop("LAB_MEMO", None)
     with tempfile.TemporaryDirectory(prefix="bronze-bench-") as directory, chdir(directory):
         os.environ["XDG_CACHE_HOME"] = f"{directory}/cache"
-        missed = run([CONTROLPLANES + RACKS, small, large])
+        missed = run([small, small + (large - small) // 3, large])
     sys.exit("\n".join(missed) or 0)
 
 

@@ -124,6 +124,8 @@ def main() -> None:
         missed += verdict(
             "1,000 nodes repeated, against talhelper", large[repeated].seconds / large["talhelper"].seconds, 1
         )
+    else:
+        print("Not compared with talhelper, since LAB_PROGRAMS has none.")
     sys.exit("\n".join(missed) or 0)
 
 
