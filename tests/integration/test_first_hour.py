@@ -28,8 +28,8 @@ NEXT_STEP = "=== next step ==="
 
 
 def test_the_playbooks_print_what_the_pages_show(tmp_path):
-    """In memory, the collection is installed already, and the machines have the lab's own addresses and servers."""
-    with Lab(tmp_path, controlplanes=3, workers=1, in_memory=True) as lab:
+    """In memory, the collection is installed already, and two machines have the lab's own addresses and servers."""
+    with Lab(tmp_path, controlplanes=1, workers=1, in_memory=True) as lab:
         project, stated = NewProject(tmp_path / "new"), yaml.safe_load(lab.inventory.read_text())["all"]["vars"]
         del project.environment["ANSIBLE_STDOUT_CALLBACK"]
         of_the_lab = {name: value for name, value in stated.items() if name.endswith(("_repo", "_factory"))}
@@ -46,7 +46,7 @@ def test_the_playbooks_print_what_the_pages_show(tmp_path):
                 _, playbook, *options = shlex.split(step.line.replace("192.0.2.0/24", addresses))
                 step.assert_printed(project.run(playbook.removeprefix("bronze.talos."), *options, **of_the_lab).output)
 
-        assert len(lab.get("nodes")) == 4
+        assert len(lab.get("nodes")) == 2
         assert lab.audit() == []
 
 

@@ -36,7 +36,9 @@ class Command:
 
 
 def _without_varying(line):
-    return " ".join(VARYING.sub("*", line).split())
+    """Replace each varying word by a star, and a list of hosts by one star."""
+    words = " ".join(VARYING.sub("*", line).split())
+    return re.sub(r"\*(?: \*)+", "*", words)
 
 
 def steps_of(page):

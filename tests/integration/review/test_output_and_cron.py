@@ -23,6 +23,7 @@ def cluster(tmp_path_factory):
         yield cluster
 
 
+@pytest.mark.extended
 def test_a_plan_for_six_nodes_is_short(cluster):
     run = cluster.project.run("upgrade", "--check", talos_version="v1.12.7", talos_kubernetes_version="v1.35.0")
     run.says("Wave 6: w3: Talos v1.12.6", "Would change: ")

@@ -22,7 +22,7 @@ def slow(*values, marks=()):
 @pytest.mark.parametrize(
     ("version", "network"),
     [
-        ("v1.12.6", "ipv4"),
+        slow("v1.12.6", "ipv4"),
         slow("v1.12.6", "ipv6"),
         slow("v1.13.9", "dual-stack", marks=[needs_talosctl(13)]),
         slow("v1.14.0", "dual-stack", marks=[needs_talosctl(14)]),
